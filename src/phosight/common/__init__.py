@@ -1,0 +1,1 @@
+"""Errors, size bounds and file plumbing that every layer shares."""

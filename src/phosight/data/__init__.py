@@ -1,0 +1,1 @@
+"""What the encoder looks at: letters, photos, labels and video."""

@@ -1,0 +1,1 @@
+"""Using a trained encoder: files, live frames and ONNX."""

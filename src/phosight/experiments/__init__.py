@@ -1,0 +1,1 @@
+"""Workflows over whole runs: train, sweep, compare and reproduce."""

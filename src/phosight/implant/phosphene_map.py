@@ -1,0 +1,140 @@
+"""Where each electrode's phosphene appears, and how it looks."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.spatial import KDTree
+
+from phosight.common import bounds
+from phosight.common.errors import PhosightError
+from phosight.common.files import PathLike
+from phosight.implant.field import Field
+
+PADDING_SIGMAS = 3
+NUMBER_COLUMNS = ("x", "y", "sigma", "gain", "threshold", "elongation", "orientation", "cortex_x", "cortex_y")
+
+
+class PhospheneMap:
+    """One entry per electrode, in a fixed order. Lengths and angles are degrees; x is right and y is up.
+
+    A NaN in an optional column takes the default: `sigma` a fifth of the distance to the nearest neighbours,
+    `gain` 1, `threshold` (µA) drawn by the cortical simulator. `elongation` is the long axis over `sigma`, and
+    `orientation` is its angle. `cortex_x` and `cortex_y` (mm) matter only to crosstalk.
+    `field` and `sampling` are what a layout prescribes; `convention` says how a file was read.
+    """
+
+    def __init__(
+        self,
+        x: ArrayLike,
+        y: ArrayLike,
+        sigma: ArrayLike | None = None,
+        *,
+        names: Sequence[str] | None = None,
+        gain: ArrayLike | None = None,
+        threshold: ArrayLike | None = None,
+        dead: ArrayLike | None = None,
+        elongation: ArrayLike | None = None,
+        orientation: ArrayLike | None = None,
+        cortex_x: ArrayLike | None = None,
+        cortex_y: ArrayLike | None = None,
+        field: Sequence[float] | None = None,
+        sampling: str = "area",
+        convention: str = "",
+    ) -> None:
+        count = np.asarray(x).size
+        if count == 0:
+            raise PhosightError("a map needs at least one electrode")
+        bounds.check(count, bounds.ELECTRODES, "electrodes")
+        self.names = [f"e{number + 1}" for number in range(count)] if names is None else [str(n) for n in names]
+        if len(self.names) != count:
+            raise PhosightError(f"the map has {count} positions but {len(self.names)} names")
+        if len(set(self.names)) != count:
+            raise PhosightError(f"electrode name {Counter(self.names).most_common(1)[0][0]!r} is used twice")
+        self.dead = self._column("dead", dead, 0.0).astype(bool)
+        self.x, self.y = self._column("x", x), self._column("y", y)
+        self._require(np.isfinite(self.x) & np.isfinite(self.y), "has no position")
+        self.sigma = self._column("sigma", sigma)
+        if np.isnan(self.sigma).any():
+            self.sigma = self._column("sigma", sigma, self.neighbour_distance(2) / 5)
+        self.gain = self._column("gain", gain, 1.0)
+        self.threshold = self._column("threshold", threshold)
+        self.elongation = self._column("elongation", elongation, 1.0)
+        self.orientation = self._column("orientation", orientation, 0.0)
+        self.cortex_x, self.cortex_y = self._column("cortex_x", cortex_x), self._column("cortex_y", cortex_y)
+        self._require(self.sigma > 0, "needs a size above 0")
+        self._require(self.gain >= 0, "has a negative gain")
+        self._require(~(self.threshold < 0), "has a negative threshold")
+        within = (self.elongation >= 1) & (self.elongation <= bounds.ELONGATION)
+        self._require(within, f"needs an elongation from 1 to {bounds.ELONGATION}")
+        self.field = None if field is None else Field.parse(field)
+        self.sampling, self.convention = sampling, convention
+
+    @classmethod
+    def read(cls, path: PathLike, **options: Any) -> "PhospheneMap":
+        """Read a CSV, TSV or xlsx file. The options are those of `MapOptions`."""
+        from phosight.implant.map_files import MapOptions, read_map
+
+        return read_map(path, MapOptions.parse(options))
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def replace(self, **columns: Any) -> "PhospheneMap":
+        """A copy with some columns changed."""
+        kept = (*NUMBER_COLUMNS, "names", "dead", "field", "sampling", "convention")
+        return PhospheneMap(**({name: getattr(self, name) for name in kept} | columns))
+
+    def view(self, field: str | Sequence[float] | None = None) -> Field:
+        """The given field, else the layout's, else the smallest square around the live phosphenes."""
+        if field is not None:
+            return Field.parse(field)
+        if self.field is not None:
+            return self.field
+        live = ~self.dead
+        if not live.any():
+            raise PhosightError("every electrode of the map is dead")
+        x, y, angle = self.x[live], self.y[live], np.radians(self.orientation[live])
+        padding, stretch = PADDING_SIGMAS * self.sigma[live], self.elongation[live]
+        pad_x = padding * np.hypot(stretch * np.cos(angle), np.sin(angle))
+        pad_y = padding * np.hypot(stretch * np.sin(angle), np.cos(angle))
+        left, right, bottom, top = (x - pad_x).min(), (x + pad_x).max(), (y - pad_y).min(), (y + pad_y).max()
+        half, mid_x, mid_y = max(right - left, top - bottom) / 2, (left + right) / 2, (bottom + top) / 2
+        return Field.parse((mid_x - half, mid_x + half, mid_y - half, mid_y + half))
+
+    def inside(self, field: Field) -> np.ndarray:
+        """Which phosphenes have their centre in the field."""
+        return (self.x >= field.left) & (self.x <= field.right) & (self.y >= field.bottom) & (self.y <= field.top)
+
+    def usable(self, field: Field) -> np.ndarray:
+        """Which electrodes may be stimulated: those alive and on screen."""
+        return ~self.dead & self.inside(field)
+
+    def neighbour_distance(self, neighbours: int) -> np.ndarray:
+        """Each phosphene's mean distance to its nearest live neighbours (1° if it has none)."""
+        points = np.column_stack([self.x, self.y])
+        distinct = np.unique(points[~self.dead], axis=0)
+        if len(distinct) < 2:
+            return np.ones(len(self))
+        distances, _ = KDTree(distinct).query(points, k=min(neighbours + 1, len(distinct)))
+        return distances[:, 1:].mean(axis=1)
+
+    @cached_property
+    def spacing(self) -> float:
+        """The median distance from a live phosphene to the nearest other one."""
+        return float(np.median(self.neighbour_distance(1)[~self.dead]))
+
+    def _column(self, name: str, values: ArrayLike | None, default: ArrayLike = np.nan) -> np.ndarray:
+        try:
+            column = np.broadcast_to(np.asarray(np.nan if values is None else values, dtype=np.float64), len(self))
+        except ValueError:
+            raise PhosightError(f"{name} needs one number, or one for each of {len(self)} electrodes") from None
+        self._require(~np.isinf(column), f"has an infinite {name}")
+        return np.where(np.isnan(column), default, column)
+
+    def _require(self, valid: np.ndarray, problem: str) -> None:
+        if not valid.all():
+            raise PhosightError(f"electrode {self.names[int(np.argmin(valid))]!r} {problem}")

@@ -1,0 +1,1 @@
+"""Encoders (learned and rules), the quantiser, decoders, and the model that joins them."""

@@ -1,0 +1,1 @@
+"""From stimulation to percept: one renderer and the simulators on it."""
