@@ -50,10 +50,6 @@ class Tissue:
             activation, trace = activation + state[:, 0] * activation_kept, trace + state[:, 1] * trace_kept
         return torch.stack([activation, trace], 1)
 
-    def first_frame_activation(self, amplitude: float) -> float:
-        """What one frame from rest reaches."""
-        return float(self.advance(torch.tensor([[amplitude]]), None)[0, 0, 0])
-
 
 def brightness(activation: Tensor) -> Tensor:
     """Saturating brightness, before the test of visibility."""

@@ -1,0 +1,77 @@
+"""A map in words and as a plot, made so that a flip or a wrong unit stands out."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from phosight.implant.field import Field
+from phosight.implant.phosphene_map import PhospheneMap
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_MOST_LABELS = 130
+
+
+def notices(phosphenes: PhospheneMap, field: Field) -> list[str]:
+    """How the file was read, and which electrodes will never be stimulated."""
+    lines = [f"map read as: {phosphenes.convention}"] if phosphenes.convention else []
+    for kind, which in (("dead", phosphenes.dead), ("off-screen", ~phosphenes.dead & ~phosphenes.inside(field))):
+        if which.any():
+            names = [phosphenes.names[index] for index in np.flatnonzero(which)[:8]]
+            lines.append(f"{which.sum()} {kind}, never stimulated: {', '.join(names)}{' …' * int(which.sum() > 8)}")
+    return lines
+
+
+def summary(phosphenes: PhospheneMap, field: Field) -> str:
+    x, y = phosphenes.x, phosphenes.y
+    ranges = {"x": x, "y": y, "eccentricity": np.hypot(x, y), "sigma": phosphenes.sigma}
+    quadrants = {
+        f"{height} {side}": int((rows & columns).sum())
+        for height, rows in (("upper", y >= 0), ("lower", y < 0))
+        for side, columns in (("left", x < 0), ("right", x >= 0))
+    }
+    lines = [f"{len(phosphenes)} electrodes, {phosphenes.usable(field).sum()} usable", *notices(phosphenes, field)]
+    lines += [f"{name}: {values.min():.3g}° to {values.max():.3g}°" for name, values in ranges.items()]
+    lines += [f"median spacing: {phosphenes.spacing:.3g}°", ", ".join(f"{n} {name}" for name, n in quadrants.items())]
+    return "\n".join([*lines, f"field (left, right, bottom, top): {', '.join(f'{edge:.4g}' for edge in field)}"])
+
+
+def plot_map(phosphenes: PhospheneMap, field: Field, values: np.ndarray | None = None, label: str = "") -> "Figure":
+    """Each phosphene at 2 sigma, with fixation and the field. `values` colours them."""
+    from matplotlib.collections import EllipseCollection
+    from matplotlib.figure import Figure
+    from matplotlib.patches import Rectangle
+
+    figure = Figure((7, 6.2), layout="constrained")
+    axes, usable, points = figure.subplots(), phosphenes.usable(field), np.column_stack([phosphenes.x, phosphenes.y])
+    sizes = 4 * phosphenes.sigma[usable]
+    ellipses = EllipseCollection(
+        sizes * phosphenes.elongation[usable],
+        sizes,
+        phosphenes.orientation[usable],
+        units="xy",
+        offsets=points[usable],
+        offset_transform=axes.transData,
+        alpha=0.6 if values is None else 1,
+    )
+    axes.add_collection(ellipses)
+    if values is not None:
+        ellipses.set_array(values[usable])
+        figure.colorbar(ellipses, label=label, shrink=0.8)
+    else:
+        axes.plot(*points[usable].T, ".", color="navy", markersize=2, label="phosphene")
+        axes.plot(0, 0, "+", color="black", markersize=14, label="fixation")
+        axes.axhline(0, color="0.8", linewidth=0.8, zorder=0)
+        axes.axvline(0, color="0.8", linewidth=0.8, zorder=0)
+        for name, point in zip(phosphenes.names, points, strict=True) if len(points) <= _MOST_LABELS else ():
+            axes.annotate(name[:16], tuple(point), (3, 3), textcoords="offset points", fontsize=6, parse_math=False)
+    if not usable.all():
+        axes.plot(*points[~usable].T, "x", color="crimson", markersize=4, label="dead or off-screen")
+    corner = field.left, field.bottom
+    axes.add_patch(Rectangle(corner, field.width, field.height, fill=False, linestyle="--", label="image field"))
+    axes.set(xlabel="← patient's left      x (degrees)      patient's right →", aspect="equal")
+    axes.set(ylabel="← down      y (degrees)      up →")
+    axes.autoscale_view()
+    figure.legend(loc="outside upper center", ncols=4, frameon=False)
+    return figure

@@ -1,0 +1,71 @@
+"""The last stage of every encoder: whatever is asked for, what leaves it meets the limits."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from phosight.implant.limits import Budget
+
+_NEWTON_STEPS = 6
+
+
+class Limiter(nn.Module):
+    """Works in levels, from 0 to the budget's top level, on tensors (B, N)."""
+
+    usable: Tensor
+    tie_break: Tensor
+
+    def __init__(self, budget: Budget, usable: np.ndarray) -> None:
+        super().__init__()
+        self.budget, self.electrodes = budget, len(usable)
+        self.register_buffer("usable", torch.tensor(usable, dtype=torch.float32), persistent=False)
+        # Golden-ratio steps spread the winners of a tie evenly over the map.
+        spread = np.arange(self.electrodes) * 0.6180339887 % 1
+        self.register_buffer("tie_break", torch.tensor(1e-3 * spread, dtype=torch.float32), persistent=False)
+        slots = None if budget.active_per_group is None else budget.active_per_group * budget.groups
+        most_active = min(count for count in (budget.active, slots, np.inf) if count is not None)
+        steps = np.inf if budget.steps_per_group is None else budget.steps_per_group * budget.groups
+        # Only an on-off code spends its electrodes in proportion to its summed drive.
+        self.most_graded = steps / budget.top_level
+        self.most_on_off = min(self.most_graded, most_active)
+
+    def fit_logits(self, logits: Tensor) -> Tensor:
+        """Lower each frame's logits until their sigmoids add up to no more than the limits allow."""
+        most = self.most_on_off if self.budget.top_level == 1 else self.most_graded
+        if most >= self.electrodes:
+            return logits
+        fixed, shift = logits.detach(), torch.zeros_like(logits[:, :1])
+        for _ in range(_NEWTON_STEPS):
+            drive = torch.sigmoid(fixed - shift) * self.usable
+            total, slope = drive.sum(1, keepdim=True) + 1e-6, drive * (1 - drive) + 1e-9
+            step = (total / most).log() * total / slope.sum(1, keepdim=True)
+            shift = (shift + step.clamp(-4, 4)).relu()
+        if logits.requires_grad:
+            # At the limit, raising one electrode lowers all the others.
+            crowding = (slope * logits).sum(1, keepdim=True) / slope.sum(1, keepdim=True) * (shift > 0)
+            shift = shift + crowding - crowding.detach()
+        return logits - shift
+
+    def fit_gain(self, drive: Tensor, on_off: bool) -> Tensor:
+        """Dim each frame until its drive, in [0, 1], adds up to no more than the limits allow."""
+        most = min(self.most_on_off if on_off else self.most_graded, self.electrodes)
+        return drive * (most / (drive.sum(1, keepdim=True) + 1e-6)).clamp(max=1)
+
+    def forward(self, levels: Tensor, priority: Tensor) -> Tensor:
+        """Switch off the electrodes of lowest priority until every limit holds."""
+        budget, levels = self.budget, levels * self.usable
+        rank = torch.where(levels > 0, priority.detach() + self.tie_break, -1e30)
+        if budget.active_per_group is not None or budget.steps_per_group is not None:
+            levels = levels * self._within_groups(levels.detach(), rank)
+            rank = torch.where(levels > 0, rank, -1e30)
+        if budget.active is not None and budget.active < self.electrodes:
+            levels = levels * torch.zeros_like(rank).scatter(1, rank.topk(budget.active).indices, 1.0)
+        return levels
+
+    def _within_groups(self, levels: Tensor, rank: Tensor) -> Tensor:
+        budget, spare = self.budget, -self.electrodes % self.budget.groups
+        levels = nn.functional.pad(levels, (0, spare)).unflatten(1, (-1, budget.groups))
+        rank = nn.functional.pad(rank, (0, spare), value=-1e30).unflatten(1, (-1, budget.groups))
+        order = rank.topk(min(budget.active_per_group or self.electrodes, rank.shape[1]), dim=1).indices
+        affordable = levels.gather(1, order).cumsum(1) <= (budget.steps_per_group or np.inf)
+        return torch.zeros_like(levels).scatter(1, order, affordable.float()).flatten(1)[:, : self.electrodes]
