@@ -1,1 +1,18 @@
-"""x"""
+"""The command line. It turns flags into calls and errors into one line, and has no logic of its own."""
+
+import logging
+import os
+import sys
+
+from phosight.cli.commands import app
+from phosight.common.errors import PhosightError
+
+
+def main() -> None:
+    notices = logging.getLogger("phosight")
+    notices.addHandler(logging.StreamHandler())
+    notices.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+    try:
+        app(prog_name="phosight")
+    except (PhosightError, OSError) as error:
+        sys.exit(f"error: {' '.join(str(error).splitlines())}")

@@ -1,4 +1,4 @@
-"""Photos for training and scoring. Each is decoded once into a small file, so memory does not grow with their number."""
+"""Photos for training and scoring. Each is decoded once into a small file, so memory stays bounded."""
 
 import io
 from collections.abc import Callable, Sequence
@@ -39,14 +39,14 @@ class PhotoSet(ImageSet):
                 return error
 
         cached, errors = [], []
-        with ThreadPoolExecutor(torch.get_num_threads()) as pool:
-            with progress("reading photos", len(photos), show=len(photos) > 1000) as advance:
-                for outcome in pool.map(attempt, photos):
-                    if isinstance(outcome, Path):
-                        cached.append(outcome)
-                    else:
-                        errors.append(outcome)
-                    advance()
+        bar = progress("reading photos", len(photos), show=len(photos) > 1000)
+        with ThreadPoolExecutor(torch.get_num_threads()) as pool, bar as advance:
+            for outcome in pool.map(attempt, photos):
+                if isinstance(outcome, Path):
+                    cached.append(outcome)
+                else:
+                    errors.append(outcome)
+                advance()
         if errors:
             raise PhosightError(f"{errors[0]}" + (f" (and {len(errors) - 1} more)" if errors[1:] else ""))
         return cls([photo.name for photo in photos], cached, shape, photos[0].labels is not None)

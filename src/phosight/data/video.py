@@ -33,7 +33,9 @@ def read_frames(path: Path, side: int, start: float = 0, end: float | None = Non
                 raise PhosightError(f"{path.name} holds no video")
             yield from _decode(container, path.name, side, start, end)
     except av.FFmpegError as error:
-        raise PhosightError(f"cannot read {path.name}: it is truncated, damaged or no video ({error.strerror})") from None
+        raise PhosightError(
+            f"cannot read {path.name}: it is truncated, damaged or no video ({error.strerror})"
+        ) from None
 
 
 def _decode(

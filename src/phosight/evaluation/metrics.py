@@ -10,9 +10,11 @@ _BINS = 2**16
 _LOWEST_MSE = 1e-10
 
 
-def image_scores(reconstructions: Tensor, targets: Tensor) -> dict[str, np.ndarray]:
+def image_scores(reconstructions: Tensor, targets: Tensor, thorough: bool = True) -> dict[str, np.ndarray]:
     """Per image. `ssim_paper` takes the data range as 2, as the 2022 paper did, which inflates it."""
     mse = (reconstructions - targets).square().mean((1, 2, 3)).double().numpy()
+    if not thorough:
+        return {"mse": mse}
     pairs = list(zip(reconstructions[:, 0].numpy(), targets[:, 0].numpy(), strict=True))
     return {
         "mse": mse,

@@ -1,6 +1,7 @@
 """A stand-in reader that has only ever seen blurred plain letters, never a percept."""
 
 import functools
+import math
 
 import numpy as np
 import torch
@@ -24,7 +25,9 @@ _EXAMPLES, _STEPS, _BATCH = 3000, 800, 64
 
 def observer_accuracy(model: Model, letters: LetterSet, config: Config) -> float:
     """The share of randomly placed letters that the observer names from their blurred percepts."""
-    field, spacing = model.field, model.map.spacing
+    field = model.field
+    # In a map that crowds at the fovea, the median spacing would leave the periphery as separate dots.
+    spacing = max(model.map.spacing, 0.75 * math.sqrt(field.width * field.height / model.map.usable(field).sum()))
     observer = _observer(round(min(spacing / min(field.width, field.height), 0.25) * 256) / 256)
     rng, errors, right, blur = np.random.default_rng(0), np.random.default_rng(1), 0, None
     for chosen in np.array_split(np.arange(PLACEMENTS) % len(letters), PLACEMENTS // 25):
@@ -86,7 +89,9 @@ def _teach(observer: nn.Module, blur_share: float) -> None:
         picked = torch.randint(_EXAMPLES, (_BATCH,))
         # Uneven lighting and a changing size stop it from learning the training fonts by heart.
         lighting = nn.functional.interpolate(0.3 * torch.randn(_BATCH, 1, 10, 10), _SIDE, mode="bilinear").exp()
-        resized = nn.functional.interpolate(seen[picked] * lighting, torch.randint(27, 38, (2,)).tolist(), mode="bilinear")
+        resized = nn.functional.interpolate(
+            seen[picked] * lighting, torch.randint(27, 38, (2,)).tolist(), mode="bilinear"
+        )
         optimiser.zero_grad()
         nn.functional.cross_entropy(observer(_glance(resized)), answers[picked], label_smoothing=0.1).backward()
         optimiser.step()

@@ -20,7 +20,9 @@ SCORE_NOTES = (
     "target, and needs no decoder; below 0, the code is inverted. ssim_paper takes the data range as 2, as the 2022 "
     "paper did. charge is nC per phase, summed over the electrodes of a frame."
 )
-HED_NOTE = "HED here is a frozen VGG-16 trunk with side outputs fitted to the training labels, not the published weights."
+HED_NOTE = (
+    "HED here is a frozen VGG-16 trunk with side outputs fitted to the training labels, not the published weights."
+)
 
 
 def write_report(path: Path, model: Model, config: Config, evaluation: Evaluation, history: pd.DataFrame) -> None:
@@ -31,7 +33,9 @@ def write_report(path: Path, model: Model, config: Config, evaluation: Evaluatio
         # A page gets passed around, so it names files without their folders.
         if key in settings:
             settings[key] = Path(settings[key]).name
-    slice_note = "was kept out of the fitting" if config.selects else "is also trained on, since nothing is chosen by it"
+    slice_note = (
+        "was kept out of the fitting" if config.selects else "is also trained on, since nothing is chosen by it"
+    )
     sections = [
         Section(
             "Scores",

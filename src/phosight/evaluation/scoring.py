@@ -44,8 +44,11 @@ class Evaluation:
 
 
 @torch.no_grad()
-def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True) -> Evaluation:
-    """Score every example, in memory that does not grow with their number."""
+def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True, thorough: bool = True) -> Evaluation:
+    """Score every example, in memory that does not grow with their number.
+
+    `observe` adds the observer's accuracy on letters, and `thorough` adds SSIM and FSIM.
+    """
     if config.has_map_error and not isinstance(model.simulator, Simulator):
         raise PhosightError("map error needs a phosight simulator, which can be moved onto another map")
     columns: dict[str, list[Any]] = defaultdict(list)
@@ -62,9 +65,10 @@ def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True)
                 streams = None if whole.fresh is None else 1
                 output = model.run(batch.images.to(model.device), streams, state, simulator=simulator)
                 state = State() if streams is None else output.state
-                output = Output(*(part.float().cpu() for part in output[:4]), {})  # type: ignore[call-arg,arg-type]
+                stimulation, drive, percept, reconstruction = (part.float().cpu() for part in output[:4])
+                output = Output(stimulation, drive, percept, reconstruction, state)
                 blur = blur or Blur(model.map.spacing, model.field, output.percept.shape[2:], config.shape)
-                scores = _scores(output, batch.targets, blur, roc if config.task == "boundary" else None)
+                scores = _scores(output, batch.targets, blur, roc if config.task == "boundary" else None, thorough)
                 if streams:
                     scores["flicker"], before = _flicker(output.percept, before), output.percept[-1:]
                 if config.cortical:
@@ -120,12 +124,12 @@ def _pieces(batch: Batch) -> list[Batch]:
     return [Batch(batch.images[part], batch.targets[part], batch.names[part]) for part in parts]
 
 
-def _scores(output: Output, targets: Tensor, blur: Blur, roc: Roc | None) -> dict[str, Any]:
+def _scores(output: Output, targets: Tensor, blur: Blur, roc: Roc | None, thorough: bool) -> dict[str, Any]:
     if not (output.drive.isfinite().all() and output.reconstruction.isfinite().all()):
         raise PhosightError("the model gives NaN or infinity, so it cannot be scored")
     scores: dict[str, Any]
     if roc is None:
-        scores = image_scores(output.reconstruction, targets)
+        scores = image_scores(output.reconstruction, targets, thorough)
     else:
         singles = [Roc().add(*pair) for pair in zip(output.reconstruction, targets, strict=True)]
         roc.counts += sum(single.counts for single in singles)

@@ -110,7 +110,9 @@ def train_into(
     return Run(folder)
 
 
-def settle(values: dict[str, Any], given: PhospheneMap | None, earlier: Run | None = None) -> tuple[Config, PhospheneMap]:
+def settle(
+    values: dict[str, Any], given: PhospheneMap | None, earlier: Run | None = None
+) -> tuple[Config, PhospheneMap]:
     """Resolved settings and the map. For an earlier run they are its own, and `values` must agree with them."""
     if earlier is None:
         if values.get("init"):
@@ -128,7 +130,9 @@ def settle(values: dict[str, Any], given: PhospheneMap | None, earlier: Run | No
         differing.append("map")
     if differing:
         key = differing[0]
-        raise PhosightError(f"{earlier.path} began with another {key} ({getattr(earlier.config, key)}); use a new --out")
+        raise PhosightError(
+            f"{earlier.path} began with another {key} ({getattr(earlier.config, key)}); use a new --out"
+        )
     return config, phosphenes
 
 
@@ -218,7 +222,9 @@ def _initialise(model: Model, config: Config, splits: Splits) -> None:
 
 def _require_vacant(folder: Path) -> None:
     if not run_folder.is_vacant(folder):
-        raise PhosightError(f"{folder} already exists and is not empty: choose another --out, or continue with --resume")
+        raise PhosightError(
+            f"{folder} already exists and is not empty: choose another --out, or continue with --resume"
+        )
 
 
 def _default_folder(data: files.PathLike, resume: bool) -> Path:

@@ -1,16 +1,40 @@
 """A map in words and as a plot, made so that a flip or a wrong unit stands out."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from phosight.common import files
 from phosight.implant.field import Field
+from phosight.implant.layouts import open_map
+from phosight.implant.map_files import MapOptions, map_csv
 from phosight.implant.phosphene_map import PhospheneMap
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 _MOST_LABELS = 130
+
+
+def describe(
+    source: files.PathLike,
+    *,
+    plot: files.PathLike | None = None,
+    out: files.PathLike | None = None,
+    field: str | None = None,
+    overwrite: bool = False,
+    **options: Any,
+) -> str:
+    """Summarise a file or layout, and optionally plot it and save it in our conventions."""
+    phosphenes = open_map(source, MapOptions.parse(options))
+    view = phosphenes.view(field)
+    picture, table = (None if path is None else files.unused(path, overwrite) for path in (plot, out))
+    if picture is not None:
+        with files.atomic(picture) as scratch:
+            plot_map(phosphenes, view).savefig(scratch, format="png", dpi=130)
+    if table is not None:
+        files.write(table, map_csv(phosphenes))
+    return summary(phosphenes, view)
 
 
 def notices(phosphenes: PhospheneMap, field: Field) -> list[str]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from phosight.common.errors import PhosightError
 from phosight.implant.field import Shape
-from phosight.networks.diffusion import Diffusion
+from phosight.networks.diffusion import PATTERNS, Diffusion
 from phosight.networks.limiter import Limiter
 from phosight.simulation.tissue import Tissue, with_gradient_of
 
@@ -53,7 +53,9 @@ class Encoder(nn.Module):
         stimulation = levels * self.step_size
         return Code(stimulation, drive, self.tissue.advance(stimulation, state, dt) if self.tissue else None)
 
-    def step(self, images: Tensor, state: Tensor | None = None, dt: float | None = None) -> tuple[Tensor, Tensor | None]:
+    def step(
+        self, images: Tensor, state: Tensor | None = None, dt: float | None = None
+    ) -> tuple[Tensor, Tensor | None]:
         """One frame lasting `dt` seconds, and the state to pass with the next. None is rest."""
         if images.shape[1:] != (1, *self.shape) or not images.is_floating_point():
             wanted = f"floats of shape (batch, 1, {self.shape[0]}, {self.shape[1]})"
@@ -77,16 +79,18 @@ class LearnedEncoder(Encoder):
         self, shape: Shape, limiter: Limiter, tissue: Tissue | None, network: nn.Module, diffusion: Diffusion | None
     ) -> None:
         super().__init__(shape, limiter, tissue)
-        self.network, self.diffusion, self.feedback = network, diffusion, nn.Parameter(torch.ones(()))
-        if diffusion is None:
-            del self.feedback
+        self.network, self.diffusion = network, diffusion
+        if diffusion is not None:
+            self.feedback = nn.Parameter(1.5 * torch.eye(PATTERNS)[0])
 
     def choose(self, images: Tensor, state: Tensor | None, temperature: float) -> tuple[Tensor, Tensor]:
-        logits = self.network(images, state)
+        logits, local_feedback = self.network(images, state)
         if self.diffusion is None:
             return straight_through(logits.sigmoid() * self.top), logits.sigmoid()
         drive = self.limiter.fit_logits(logits).sigmoid()
-        return self.diffusion(drive * self.top, self.top, self.feedback, temperature), drive
+        feedback = self.feedback[:, None] + (0 * drive[:, None] if local_feedback is None else local_feedback)
+        levels = self.diffusion(drive * self.top, self.top, feedback, temperature)
+        return levels if temperature else self.limiter.top_up(levels, drive), drive
 
 
 class OwnEncoder(Encoder):

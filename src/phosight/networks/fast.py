@@ -1,4 +1,4 @@
-"""The default networks. They fold 4x4 pixels into channels and work on that coarse grid, which saves most of the cost."""
+"""The default networks. They fold 4x4 pixels into channels and work on that coarse grid, to save time."""
 
 import numpy as np
 import torch
@@ -6,11 +6,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phosight.implant.field import Shape
+from phosight.networks.diffusion import PATTERNS
 from phosight.networks.sampling import LocalMean, Sites
 from phosight.simulation import tissue
 
 _FOLD = 4
 _HIDDEN = 32
+_OUTPUT_GAIN, _FEEDBACK_GAIN = 4, 1
 _ATTRIBUTES = 6
 _STATE_SCALE = 1 / tissue.HALF_BRIGHT, 1 / 30
 
@@ -55,7 +57,7 @@ def _fold(pictures: Tensor, size: Shape, side: int) -> Tensor:
 
 
 class FastEncoder(nn.Module):
-    """Image features, read at each phosphene and joined with what is known of it, to one logit per electrode.
+    """Image features, read at each phosphene and joined with its attributes, to each electrode's logit and feedback.
 
     No weight belongs to an electrode, so the same weights serve any map.
     """
@@ -71,7 +73,7 @@ class FastEncoder(nn.Module):
         self.trunk, self.local_mean = _trunk(_FOLD**2, width, scales), LocalMean(sites)
         self.from_features, self.from_site = nn.Linear(width, _HIDDEN), nn.Linear(_ATTRIBUTES, _HIDDEN, bias=False)
         self.from_brightness = nn.Parameter(torch.empty(_HIDDEN).uniform_(-0.5, 0.5))
-        self.from_state, self.output = nn.Linear(2, _HIDDEN, bias=False), nn.Linear(_HIDDEN, 1)
+        self.from_state, self.output = nn.Linear(2, _HIDDEN, bias=False), nn.Linear(_HIDDEN, 1 + PATTERNS)
         # Training starts from the upright code of the prior alone.
         for weight in (self.output.weight, self.output.bias, self.from_state.weight):
             nn.init.zeros_(weight)
@@ -81,7 +83,7 @@ class FastEncoder(nn.Module):
         self.register_buffer("attributes", torch.tensor(_attributes(sites, thresholds)).float(), persistent=False)
         self.register_buffer("state_scale", torch.tensor(_STATE_SCALE), persistent=False)
 
-    def forward(self, images: Tensor, state: Tensor | None = None) -> Tensor:
+    def forward(self, images: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
         features = self.trunk(_fold(2.5 * (images - self.background), self.size, _FOLD))
         features = features.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, self.cells)
         brightness = 2 * self.local_mean(images) - 1
@@ -89,7 +91,8 @@ class FastEncoder(nn.Module):
         hidden = hidden + brightness[..., None] * self.from_brightness
         if state is not None:
             hidden = hidden + self.from_state(state.transpose(1, 2) * self.state_scale)
-        return 4 * self.output(hidden.relu())[..., 0].float() + self.prior * brightness
+        logits, feedback = self.output(hidden.relu()).float().transpose(1, 2).split([1, PATTERNS], 1)
+        return _OUTPUT_GAIN * logits[:, 0] + self.prior * brightness, _FEEDBACK_GAIN * feedback
 
 
 def _attributes(sites: Sites, thresholds: np.ndarray) -> np.ndarray:

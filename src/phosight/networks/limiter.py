@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from phosight.implant.limits import Budget
 
 _NEWTON_STEPS = 6
+_LEAST_USE = 0.8
 
 
 class Limiter(nn.Module):
@@ -15,9 +16,9 @@ class Limiter(nn.Module):
     usable: Tensor
     tie_break: Tensor
 
-    def __init__(self, budget: Budget, usable: np.ndarray) -> None:
+    def __init__(self, budget: Budget, usable: np.ndarray, lowest_level: int = 1) -> None:
         super().__init__()
-        self.budget, self.electrodes = budget, len(usable)
+        self.budget, self.electrodes, self.lowest_level = budget, len(usable), lowest_level
         self.register_buffer("usable", torch.tensor(usable, dtype=torch.float32), persistent=False)
         # Golden-ratio steps spread the winners of a tie evenly over the map.
         spread = np.arange(self.electrodes) * 0.6180339887 % 1
@@ -51,9 +52,19 @@ class Limiter(nn.Module):
         most = min(self.most_on_off if on_off else self.most_graded, self.electrodes)
         return drive * (most / (drive.sum(1, keepdim=True) + 1e-6)).clamp(max=1)
 
+    def top_up(self, levels: Tensor, drive: Tensor) -> Tensor:
+        """Add electrodes to an on-off code that a cap has spread too thin for rounding to switch much on."""
+        if self.budget.top_level > 1 or self.most_on_off >= self.electrodes:
+            return levels
+        drive, least = drive * self.usable, max(int(_LEAST_USE * self.most_on_off), 1)
+        # Dividing by an even spread of numbers samples electrodes in proportion to their drive.
+        chance = 1e6 * levels * self.usable + drive / (1e3 * self.tie_break + 1e-3)
+        added = torch.zeros_like(levels).scatter(1, chance.topk(least).indices, 1.0)
+        return torch.maximum(levels, added * (drive.sum(1, keepdim=True) > 0.98 * self.most_on_off))
+
     def forward(self, levels: Tensor, priority: Tensor) -> Tensor:
         """Switch off the electrodes of lowest priority until every limit holds."""
-        budget, levels = self.budget, levels * self.usable
+        budget, levels = self.budget, levels * self.usable * (levels >= self.lowest_level)
         rank = torch.where(levels > 0, priority.detach() + self.tie_break, -1e30)
         if budget.active_per_group is not None or budget.steps_per_group is not None:
             levels = levels * self._within_groups(levels.detach(), rank)

@@ -24,7 +24,7 @@ class Output(NamedTuple):
 
 
 class Decoder(nn.Module):
-    """The stand-in for the patient: a percept of any size to an image in [0, 1]."""
+    """The stand-in for the patient: a network of logits, made to take any percept and give an image in [0, 1]."""
 
     def __init__(self, network: nn.Module, shape: Shape) -> None:
         super().__init__()
@@ -85,4 +85,6 @@ def see(
     simulator: nn.Module, stimulation: Tensor, state: Tensor | None, dt: float | None = None
 ) -> tuple[Tensor, Tensor | None]:
     """One frame of any simulator; a plain module has no state."""
-    return simulator.step(stimulation, state, dt) if isinstance(simulator, Simulator) else (simulator(stimulation), None)
+    return (
+        simulator.step(stimulation, state, dt) if isinstance(simulator, Simulator) else (simulator(stimulation), None)
+    )

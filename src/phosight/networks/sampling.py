@@ -84,5 +84,5 @@ class LocalMean(nn.Module):
 
 
 def take_columns(values: Tensor, index: Tensor) -> Tensor:
-    """`values[:, index]`, in the form that is fastest in both PyTorch and ONNX Runtime."""
-    return values.gather(1, index.expand(values.shape[0], -1))
+    """`values[..., index]`, in the form that is fastest in both PyTorch and ONNX Runtime."""
+    return values.gather(-1, index.expand(*values.shape[:-1], -1))

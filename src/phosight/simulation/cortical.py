@@ -92,7 +92,7 @@ class CorticalSimulator(Simulator):
         frequency: float | Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """One frame and the state after it. Pulse width (µs) and frequency (Hz) may differ by electrode."""
-        amplitude = stimulation.to(self.gain.dtype).clamp(0, self.max_amplitude)
+        amplitude = stimulation.to(self.gain.dtype).clamp(0.0, self.max_amplitude)
         if self.max_amplitude is None and self._planned < (largest := float(amplitude.detach().max())) < np.inf:
             self._plan(2 * largest)
         if self.crosstalk is not None:

@@ -22,6 +22,7 @@ from phosight.networks.rules import RuleEncoder
 from phosight.networks.sampling import Sites
 from phosight.simulation.cortical import CorticalSimulator
 from phosight.simulation.simulator import GaussianSimulator, Simulator
+from phosight.simulation.tissue import RHEOBASE
 from phosight.training.config import Config, need
 from phosight.training.hardware import private_randomness, seed_torch
 
@@ -57,13 +58,16 @@ def build_model(config: Config, phosphenes: PhospheneMap, parts: Parts | None = 
         raise PhosightError("no live phosphene lies inside the field")
     budget = config.budget(len(phosphenes), in_microamps=config.cortical)
     simulator = parts.simulator or build_simulator(config, phosphenes, budget.full_scale)
+    lowest_level = 1
     if isinstance(simulator, CorticalSimulator):
         _require_something_visible(simulator, budget, sites, config.video)
+        # Current under the rheobase would pass charge and show nothing.
+        lowest_level = 1 if config.crosstalk else int(RHEOBASE // budget.step) + 1
     with private_randomness():
         # The decoder comes first, so that every encoder starts against the same one.
         seed_torch(seed)
         decoder = parts.decoder or _decoder(config)
-        encoder = _encoder(config, sites, Limiter(budget, sites.usable), simulator, parts.encoder)
+        encoder = _encoder(config, sites, Limiter(budget, sites.usable, lowest_level), simulator, parts.encoder)
     return Model(encoder, simulator, decoder, phosphenes, sites.field).eval()
 
 
@@ -84,7 +88,7 @@ def calibrate(model: Model, config: Config, batch: Batch) -> None:
         if isinstance(module, FastEncoder):
             module.background.copy_(batch.images.median())
             if boundary and config.recipe == "default":
-                module.output.bias.fill_(-0.4)
+                module.output.bias[0] = -0.4
         elif isinstance(module, FastDecoder):
             two_toned = not boundary and bool(((batch.targets - 0.5).abs() > 0.45).float().mean() > 0.9)
             module.calibrate(brightest, torch.tensor(0.5) if boundary else batch.targets.mean(), two_toned)
@@ -92,7 +96,9 @@ def calibrate(model: Model, config: Config, batch: Batch) -> None:
 
 def _decoder(config: Config) -> Decoder:
     fast = config.decoder == "fast"
-    return Decoder(FastDecoder(config.shape, config.width, need(config.scales)) if fast else PaperDecoder(), config.shape)
+    return Decoder(
+        FastDecoder(config.shape, config.width, need(config.scales)) if fast else PaperDecoder(), config.shape
+    )
 
 
 def _encoder(config: Config, sites: Sites, limiter: Limiter, simulator: nn.Module, own: nn.Module | None) -> Encoder:

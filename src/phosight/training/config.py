@@ -48,7 +48,7 @@ class Config(MapOptions, Limits, MapError):
 
     recipe: Literal["default", "paper"] | None = None
     estimator: Literal["relaxed", "ste"] | None = None
-    diffusion_phases: int = Field(8, ge=1, le=32)
+    diffusion_phases: int = Field(4, ge=1, le=16)
     prior: float | None = Field(None, ge=0, le=100)
     sparsity: float | None = Field(None, ge=0, lt=1)
     readability: float | None = Field(None, ge=0)
@@ -138,14 +138,14 @@ class Config(MapOptions, Limits, MapError):
         fast = "paper" not in (self.networks, self.decoder)
         return {
             "estimator": "relaxed",
-            "prior": 0 if boundary else 4 if letters else 2.5,
-            "sparsity": 0.003 if letters else 0,
-            "readability": 0.7 if tight else 0.2,
+            "prior": 0 if boundary else 2.5,
+            "sparsity": 0.002 if letters else 0,
+            "readability": 0.7 if tight else 0.1,
             "spatial": 1 if linear_head else 0.3 if boundary else 0,
             "optimiser": "muon",
             "lr": 1e-2 if fast else 3e-3,
             "batch": 8,
-            "steps": 2000,
+            "steps": 2000 if letters else 1500,
             "decoder_phase": 0.1,
         }
 

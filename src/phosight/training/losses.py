@@ -35,12 +35,12 @@ class PerceptualLoss(nn.Module):
     def forward(self, reconstructions: Tensor, targets: Tensor) -> Tensor:
         if self.on_patches and min(targets.shape[2:]) > _PATCH:
             # Patches may hang over the edge before they are moved in, so that borders are seen as often as the rest.
-            top, left = (
-                (int(torch.randint(side, ())) - _PATCH // 2, side - _PATCH) for side in targets.shape[2:]
-            )
+            top, left = ((int(torch.randint(side, ())) - _PATCH // 2, side - _PATCH) for side in targets.shape[2:])
             window = [slice(start := min(max(at, 0), last), start + _PATCH) for at, last in (top, left)]
             reconstructions, targets = reconstructions[..., *window], targets[..., *window]
-        return (self.features(standardise(reconstructions)) - self.features(standardise(targets))).float().square().mean()
+        return (
+            (self.features(standardise(reconstructions)) - self.features(standardise(targets))).float().square().mean()
+        )
 
 
 class Objective(nn.Module):
@@ -86,7 +86,10 @@ class Objective(nn.Module):
         if config.spatial:
             wanted = nn.functional.max_pool2d(targets, self.reach, ceil_mode=True).flatten(1)[:, self.centres]
             drive = output.drive.clamp(0, 1)
-            total = total - config.spatial * (wanted * (drive + 1e-7).log() + (1 - wanted) * (1 - drive + 1e-7).log()).mean()
+            total = (
+                total
+                - config.spatial * (wanted * (drive + 1e-7).log() + (1 - wanted) * (1 - drive + 1e-7).log()).mean()
+            )
         if self.neighbours is not None:
             share = output.stimulation / self.full_scale
             total = total + config.costimulation * (share * self.neighbours(share)).mean()

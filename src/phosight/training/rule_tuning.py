@@ -51,7 +51,9 @@ def _linear_decoding_error(model: Model, examples: list[Batch]) -> float:
     everything_on = model.simulator(model.encoder.limiter.usable[None] * budget.full_scale)
     available = functional.adaptive_avg_pool2d(everything_on, grid)
     light = torch.cat([_light(model, batch, grid) for batch in examples]) / (available + 0.2 * available.mean() + 1e-9)
-    targets = functional.adaptive_avg_pool2d(torch.cat([batch.targets for batch in examples]), (4 * grid[0], 4 * grid[1]))
+    targets = functional.adaptive_avg_pool2d(
+        torch.cat([batch.targets for batch in examples]), (4 * grid[0], 4 * grid[1])
+    )
     chosen = slice(None, None, max(len(light) // _IMAGES, 1))
     inputs = functional.unfold(light[chosen], _NEIGHBOURHOOD, padding=_NEIGHBOURHOOD // 2).transpose(1, 2).flatten(0, 1)
     blocks = functional.pixel_unshuffle(targets[chosen], 4).permute(0, 2, 3, 1).flatten(0, 2)

@@ -94,7 +94,7 @@ class Run:
 
     @property
     def map(self) -> PhospheneMap:
-        return read_map(self._verified(MAP) if self.finished else self.path / MAP, MapOptions())
+        return read_map(self._verified(MAP) if self.finished else self.path / MAP, MapOptions()).replace(convention="")
 
     def checkpoint(self, restart: int) -> Path:
         return self.path / _CHECKPOINTS / f"restart-{restart}.safetensors"
@@ -128,7 +128,9 @@ class Run:
 
     def _verified(self, name: str) -> Path:
         if self.manifest.checksums is None:
-            raise PhosightError(f"{self.path} has not finished: continue it with phosight train --resume --out {self.path}")
+            raise PhosightError(
+                f"{self.path} has not finished: continue it with phosight train --resume --out {self.path}"
+            )
         path = self.path / name
         if not path.is_file() or _checksum(path) != self.manifest.checksums.get(name):
             raise PhosightError(f"{path} is missing, truncated or changed since the run was saved")

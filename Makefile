@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt
+
+.PHONY: install demo test lint wheel-check
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/developed: .venv/installed
+	$(INSTALL) --editable ".[dev]"
+	touch $@
+
+demo: install
+	$(BIN)/phosight train
+
+test: .venv/developed
+	$(BIN)/pytest --numprocesses 2
+
+lint: .venv/developed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+# Installs the wheel alone into a scratch folder, and trains from there, away from the checkout.
+wheel-check: .venv/developed
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(BIN)/python -m build --wheel --outdir "$$scratch" . >/dev/null && \
+	$(INSTALL) --no-deps --target "$$scratch/site" "$$scratch"/*.whl && \
+	cd "$$scratch" && export PYTHONPATH="$$scratch/site" && \
+	"$(CURDIR)/$(BIN)/python" -c 'import phosight, os; assert phosight.__file__.startswith(os.environ["PYTHONPATH"])' && \
+	"$(CURDIR)/$(BIN)/python" -m phosight train --steps 5 --size 32 --map grid:8x8 && test -s runs/letters/report.html

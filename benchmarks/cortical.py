@@ -1,0 +1,83 @@
+"""The cortical simulator against dynaphos: agreement, time and memory."""
+
+import json
+import sys
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from timing import apart, milliseconds, peak_megabytes
+
+TORCH_ALONE = peak_megabytes()
+EDGE = 8 * 256 / 255
+Step = Callable[[torch.Tensor], torch.Tensor]
+# The published defaults, in the layout that dynaphos reads.
+PARAMETERS = {
+    "run": {"resolution": [256, 256], "view_angle": 16, "origin": [0, 0], "min_angle": 0.001, "fps": 35, "gpu": None}
+    | {"print_stats": False, "seed": 42, "dtype": "float32", "use_gaussian_lut": False, "batch_size": 0},
+    "display": {"screen_resolution": [1920, 1080], "screen_diagonal": 13.3, "dist_to_screen": 600},
+    "sampling": {"sampling_method": "receptive_fields", "RF_size": 0.5, "stimulus_scale": 1e-4},
+    "cortex_model": {"model": "dipole", "k": 17.3, "a": 0.75, "b": 120, "alpha": 0.95},
+    "temporal_dynamics": {"trace_increase_rate": 13.95528162, "activation_decay_per_second": 1.234098e-4}
+    | {"trace_decay_per_second": 0.99949191},
+    "size": {"size_equation": "sqrt", "current_spread": 675e-6, "radius_to_sigma": 0.5},
+    "thresholding": {"use_threshold": False, "rheobase": 23.9e-6, "activation_threshold": 9.141886e-8}
+    | {"activation_threshold_sd": 6.715878e-8},
+    "default_stim": {"pw_default": 170e-6, "freq_default": 300, "relative_stim_duration": 1},
+    "brightness_saturation": {
+        "use_brightness_saturation": True,
+        "slope_brightness": 19152642.5,
+        "cps_half": 1.05763133e-7,
+    },
+    "gabor": {"gabor_filtering": False, "gamma": 1.5},
+}
+
+
+def build(who: str, count: int) -> Step:
+    """A function from µA (N,) to a picture with the top row first, which keeps its state."""
+    import phosight
+
+    patient = phosight.open_map(f"foveal:{count}")
+    if who == "dynaphos":
+        from dynaphos.simulator import GaussianSimulator
+        from dynaphos.utils import Map
+
+        peer = GaussianSimulator(PARAMETERS, Map(x=patient.x, y=patient.y))
+        return lambda amplitude: peer(amplitude * 1e-6).flip(0)
+    ours, state = phosight.CorticalSimulator(patient, 256, (-EDGE, EDGE, -EDGE, EDGE), "point", thresholds=False), None
+
+    def step(amplitude: torch.Tensor) -> torch.Tensor:
+        nonlocal state
+        percept, after = ours.step(amplitude[None], state)
+        state = after.detach()
+        return percept[0, 0]
+
+    return step
+
+
+def measure(who: str, count: int, backward: bool) -> dict[str, float]:
+    step, amplitude = build(who, count), 1 + 127 * torch.rand(count, generator=torch.Generator().manual_seed(0))
+    found = {"forward ms": milliseconds(lambda: step(amplitude), fewest=1)}
+    if backward:
+        found["with backward ms"] = milliseconds(
+            lambda: step(amplitude.clone().requires_grad_()).sum().backward(), fewest=1
+        )
+    return {
+        name: round(value, 3) for name, value in (found | {"MB above torch": peak_megabytes() - TORCH_ALONE}).items()
+    }
+
+
+def agreement(count: int = 100) -> float:
+    ours, peer = build("phosight", count), build("dynaphos", count)
+    frames = torch.tensor(np.random.default_rng(0).uniform(1, 128, (100, count)), dtype=torch.float32)
+    return max(float((ours(frame) - peer(frame)).abs().max()) for frame in frames)
+
+
+if __name__ == "__main__":
+    if sys.argv[1:]:
+        print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True")))
+    else:
+        for count in (100, 1000, 10_000):
+            for who in ("phosight", "dynaphos"):
+                print(count, who, apart(who, count, who == "phosight" or count < 10_000), flush=True)
+        print(f"largest difference over 100 frames of 100 phosphenes: {agreement():.1e}")

@@ -1,0 +1,85 @@
+"""The quality figures of docs/results.md. Usage: quality.py OUT BSDS500 CAMVID [SECTION ...]
+
+Finished runs under OUT are reused, so this can be stopped and started again.
+"""
+
+import sys
+from pathlib import Path
+
+import phosight
+
+OUT, BSDS500, CAMVID = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
+TASKS = {
+    "letters": {},
+    "photos": {"data": BSDS500},
+    "capped": {"data": BSDS500, "max_active": "10%"},
+    "perceptual": {"data": BSDS500, "task": "perceptual"},
+    "boundaries": {"data": CAMVID, "task": "boundary", "max_active": "20%"},
+    "cortical": {"simulator": "cortical"},
+}
+MAP_ERROR = {"position_error": 0.25, "gain_drift": 0.2, "failure": 0.1}
+INGREDIENTS = {
+    "everything": {},
+    "straight-through": {"estimator": "ste"},
+    "no-diffusion": {"diffusion_phases": 1},
+    "no-prior": {"prior": 0},
+    "adam": {"optimiser": "adam", "lr": 5e-3},
+    "no-decoder-phase": {"decoder_phase": 0},
+}
+
+
+def show(name: str, scores: dict[str, object]) -> None:
+    print(name, {key: round(value, 5) for key, value in scores.items() if isinstance(value, float)}, flush=True)
+
+
+def trained(name: str, **settings: object) -> phosight.Run:
+    run = phosight.train(out=OUT / name, resume=True, **settings)
+    show(name, run.metrics)
+    return run
+
+
+def task(name: str, seeds: int = 3) -> None:
+    results = phosight.compare(trained(name, **TASKS[name]), screen=True, seeds=seeds)
+    show(f"{name}, screening", results["screening"])
+    for encoder, scores in results["encoders"].items():
+        show(f"{name}, {encoder}", scores)
+
+
+def irregular_map() -> None:
+    trained("quadrant", map="quadrant:650", steps=400)
+    trained(
+        "quadrant-linear",
+        map="quadrant:650",
+        steps=400,
+        networks="paper",
+        decoder="fast",
+        recipe="default",
+        estimator="ste",
+        lr=1e-2,
+    )
+
+
+def map_error() -> None:
+    for name, error in (("short-everything", {}), ("short-tolerant", MAP_ERROR)):
+        run = trained(name, steps=400, **error)
+        show(f"{name}, exact map", phosight.evaluate(run, **dict.fromkeys(MAP_ERROR, 0)))
+        show(f"{name}, wrong map", phosight.evaluate(run, **MAP_ERROR))
+
+
+def ingredients() -> None:
+    for name, change in INGREDIENTS.items():
+        trained(f"short-{name}", steps=400, **change)
+
+
+def video() -> None:
+    clips = {"simulator": "cortical", "video": True, "steps": 500}
+    still = trained("video-still", simulator="cortical", fps=10, steps=500)
+    trained("video-still-decoder", init=still.path, memory=False, decoder_phase=1, **clips)
+    trained("video-learned", **clips)
+    trained("video-rule", encoder="threshold", **clips)
+
+
+SECTIONS = {"irregular-map": irregular_map, "map-error": map_error, "ingredients": ingredients, "video": video}
+for section in sys.argv[4:] or [*TASKS, *SECTIONS]:
+    name, _, seeds = section.partition(":")
+    task(name, int(seeds or 3)) if name in TASKS else SECTIONS[name]()

@@ -1,0 +1,3 @@
+from phosight.cli import main
+
+main()

@@ -1,0 +1,140 @@
+"""The commands. Each reaches the library through the package, which imports it only then."""
+
+import json
+import os
+from typing import Annotated, Any
+
+import typer
+
+import phosight
+from phosight.cli.flags import MAP, MAP_ERROR, with_flags
+
+app = typer.Typer(
+    help="Learn which electrodes of a visual prosthesis to switch on.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
+Out = Annotated[str, typer.Option("--out", metavar="PATH", help="Where to write.")]
+OptionalOut = Annotated[str | None, typer.Option("--out", metavar="PATH", help="Where to write.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+
+
+def _say(text: object) -> None:
+    if os.environ.get("RANK", "0") == "0":
+        print(text)
+
+
+def _say_scores(metrics: dict[str, Any]) -> None:
+    _say("\n".join(f"{name:<18}{value:.4g}" for name, value in metrics.items() if isinstance(value, float)))
+
+
+def _say_table(table: Any, report: str) -> None:
+    _say(f"{table.to_string(index=False, na_rep='-', float_format='{:.4g}'.format)}\nreport: {report}")
+
+
+@app.command()
+@with_flags(
+    f"data map {MAP} task depth vgg encoder networks simulator resolution estimator video sparsity max_active levels "
+    f"max_amplitude max_charge max_current channels raster_groups stimulator {MAP_ERROR} steps batch lr restarts seed "
+    "init device resume set"
+)
+def train(
+    config: Annotated[str | None, typer.Argument(metavar="[CONFIG.toml]", help="Settings; flags override.")] = None,
+    out: OptionalOut = None,
+    **flags: Any,
+) -> None:
+    """Train an encoder end to end, then score it and write a report."""
+    run = phosight.train(config, out=out, **flags)
+    _say_scores(run.metrics)
+    _say(f"report: {run.report}")
+
+
+@app.command()
+@with_flags(f"data map {MAP} max_active {MAP_ERROR} video per_image overwrite set")
+def evaluate(run: RunFolder, as_json: AsJson = False, **flags: Any) -> None:
+    """Score a run on held-out data."""
+    metrics = phosight.evaluate(run, **flags)
+    _say(json.dumps(metrics)) if as_json else _say_scores(metrics)
+
+
+@app.command()
+@with_flags(f"map {MAP} max_active resolution white condition start end gaze zoom side_by_side overwrite set")
+def encode(
+    run: RunFolder, source: Annotated[str, typer.Argument(metavar="IMAGE|FOLDER|VIDEO")], out: Out, **flags: Any
+) -> None:
+    """Turn images or a video into stimulation.csv and percepts."""
+    _say(f"wrote {phosight.encode(run, source, out=out, **flags)} and the percepts beside it")
+
+
+@app.command()
+@with_flags(f"{MAP} simulator resolution white overwrite set")
+def simulate(
+    stimulation: Annotated[str, typer.Argument(metavar="STIMULATION.csv")],
+    map: Annotated[str, typer.Option("--map", metavar="FILE|LAYOUT|RUN", help="The patient.")],
+    out: Out,
+    **flags: Any,
+) -> None:
+    """Show what a stimulation table would look like."""
+    _say(f"wrote {len(phosight.simulate(stimulation, map=map, out=out, **flags))} file(s) to {out}")
+
+
+@app.command("map")
+@with_flags(f"{MAP} overwrite")
+def describe_map(
+    source: Annotated[str, typer.Argument(metavar="FILE|LAYOUT")],
+    plot: Annotated[str | None, typer.Option("--plot", metavar="FILE.png", help="Draw the map.")] = None,
+    out: OptionalOut = None,
+    **flags: Any,
+) -> None:
+    """Summarise, plot or save a phosphene map."""
+    from phosight.implant.map_view import describe
+
+    _say(describe(source, plot=plot, out=out, **flags))
+
+
+@app.command()
+@with_flags("seeds rules screen")
+def compare(run: RunFolder, as_json: AsJson = False, out: OptionalOut = None, **flags: Any) -> None:
+    """Set a run against conventional preprocessing, under the same limits."""
+    import pandas as pd
+
+    results = phosight.compare(run, out=out, **flags)
+    table = pd.DataFrame(results["encoders"], dtype=float).rename_axis("score").reset_index()
+    _say(json.dumps(results)) if as_json else _say_table(table, results["report"])
+
+
+@app.command()
+@with_flags("data networks steps restarts vgg device set")
+def reproduce(experiment: Annotated[int, typer.Argument(metavar="1|2|3|4")], out: Out, **flags: Any) -> None:
+    """Run one of the 2022 paper's four experiments."""
+    _say_table(phosight.reproduce(experiment, out=out, **flags), f"{out}/report.html")
+
+
+@app.command()
+def sweep(config: Annotated[str, typer.Argument(metavar="SWEEP.toml")], out: Out) -> None:
+    """Train every combination of some settings, into one table."""
+    _say_table(phosight.sweep(config, out=out), f"{out}/report.html")
+
+
+@app.command()
+@with_flags(f"map {MAP} max_active with_simulator overwrite set")
+def export(run: RunFolder, out: Out, **flags: Any) -> None:
+    """Write the encoder and its limits as one ONNX file."""
+    _say(f"wrote {phosight.export(run, out=out, **flags)}, checked against PyTorch")
+
+
+@app.command()
+def studio(
+    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: those under runs/.")] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free from 7860.")] = None,
+) -> None:
+    """See runs live in the browser, on this machine only."""
+    from phosight.common.errors import require_extra
+
+    require_extra("studio", "gradio")
+    from phosight.studio.page import serve
+
+    serve(runs or [], port)

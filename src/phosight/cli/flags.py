@@ -1,0 +1,107 @@
+"""Flags by name, so that commands which share one describe it once. Values are checked where they are used."""
+
+import contextlib
+import inspect
+import tomllib
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import typer
+
+from phosight.common.errors import PhosightError
+
+Command = Callable[..., None]
+SWITCH = ""
+# Name: (what follows the flag, help).
+FLAGS = {
+    "data": ("letters|DIR", "Letters (the default for training), or a folder of photos."),
+    "map": ("FILE|LAYOUT", "A CSV, TSV or xlsx map, or paper, grid:20x20, quadrant:650, utah:4, foveal:1000."),
+    "field": ("L,R,B,T", "Degrees that the image covers. Default: a square around the phosphenes."),
+    "sheet": ("NAME", "The sheet of an xlsx map."),
+    "where": ("COLUMN=VALUE", "Keep only these rows of the map. May be repeated."),
+    "y_down": (SWITCH, "The map's y axis points down."),
+    "angle_origin": ("right|up|left|down", "Where the map's angles start."),
+    "clockwise": (SWITCH, "The map's angles run clockwise."),
+    "cortex_model": ("monopole|dipole|wedge-dipole", "Carries sites on cortex into the visual field."),
+    "hemisphere": ("left|right", "The hemisphere of sites on cortex."),
+    "task": ("intensity|perceptual|boundary", "What the decoder must recover."),
+    "depth": ("1-5", "VGG-16 depth of the perceptual task."),
+    "vgg": ("FILE", "VGG-16 as safetensors, instead of the download."),
+    "encoder": ("learned|threshold|dither|canny|sobel|hed", "A network, or a rule."),
+    "networks": ("fast|paper", "Our networks, or the 2022 paper's with its recipe."),
+    "simulator": ("gaussian|cortical", "Fixed dots, or currents with thresholds and fading."),
+    "resolution": ("PIXELS", "Longer side of the percept."),
+    "estimator": ("relaxed|ste", "How gradients pass the rounding."),
+    "video": (SWITCH, "Use clips: moving letters, or the videos and frame folders in --data."),
+    "sparsity": ("KAPPA", "Weight of the penalty on activity, from 0 to under 1."),
+    "max_active": ("COUNT|PERCENT%", "Most electrodes on in any frame."),
+    "levels": ("K", "Amplitude levels, counting off."),
+    "max_amplitude": ("UA", "Largest amplitude."),
+    "max_charge": ("NC", "Largest charge per phase."),
+    "max_current": ("UA", "Largest total current at once."),
+    "channels": ("N", "Most electrodes at once."),
+    "raster_groups": ("N", "Groups that fire in turn within a frame."),
+    "stimulator": ("cerestim96", "A preset of limits."),
+    "position_error": ("DEGREES", "Standard deviation of each phosphene's true position."),
+    "gain_drift": ("SD", "Standard deviation of each phosphene's log gain."),
+    "failure": ("SHARE", "Share of electrodes that fail, from 0 to under 1."),
+    "steps": ("N", "Training steps."),
+    "batch": ("N", "Images per step and process."),
+    "lr": ("RATE", "Learning rate."),
+    "restarts": ("N", "Train this many times, and keep the best on held-out training data."),
+    "seed": ("N", "Seed of the training."),
+    "init": ("RUN", "Start from this run's weights."),
+    "device": ("auto|cpu|cuda|mps", "Where to train."),
+    "resume": (SWITCH, "Continue the run in --out."),
+    "overwrite": (SWITCH, "Replace output files that exist."),
+    "per_image": ("FILE.csv", "Also write each image's scores."),
+    "white": ("BRIGHTNESS", "The percept brightness shown as white."),
+    "condition": ("LABEL", "Label for stimuli.csv. Default: the run's name."),
+    "start": ("SECONDS", "Where the video starts."),
+    "end": ("SECONDS", "Where the video ends."),
+    "gaze": ("FILE", "Table of time, x and y (degrees) that moves the window over the video."),
+    "zoom": ("FACTOR", "Narrow the window, which leaves the gaze room to move."),
+    "side_by_side": (SWITCH, "Show the video's input beside its percept."),
+    "seeds": ("N", "Seeds for each encoder. Default: 3."),
+    "rules": ("A,B", "Default: threshold,dither,canny,sobel. hed runs only if named."),
+    "screen": (SWITCH, "Give each rule a short run, and train only the best in full."),
+    "with_simulator": (SWITCH, "Also put the percept in the graph."),
+    "set": ("KEY=VALUE", "Any other setting; see docs/training.md. May be repeated."),
+}
+MAP = "field sheet where y_down angle_origin clockwise cortex_model hemisphere"
+MAP_ERROR = "position_error gain_drift failure"
+
+
+def with_flags(names: str) -> Callable[[Command], Command]:
+    """Give a command these flags. It receives, as keywords, only those that the user gave."""
+
+    def decorate(command: Command) -> Command:
+        own = [each for each in inspect.signature(command).parameters.values() if each.kind != each.VAR_KEYWORD]
+
+        def call(**values: Any) -> None:
+            fixed = {each.name: values.pop(each.name) for each in own}
+            others = dict(map(_setting, values.pop("set", None) or ()))
+            command(**fixed, **(others | {name: value for name, value in values.items() if value}))
+
+        call.__name__, call.__doc__ = command.__name__, command.__doc__
+        call.__dict__["__signature__"] = inspect.Signature([*own, *map(_parameter, names.split())])
+        return call
+
+    return decorate
+
+
+def _parameter(name: str) -> inspect.Parameter:
+    follows, text = FLAGS[name]
+    kind: Any = bool if follows == SWITCH else list[str] | None if name in ("where", "set") else str | None
+    option = typer.Option(f"--{name.replace('_', '-')}", metavar=follows or None, help=text)
+    default = False if follows == SWITCH else None
+    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])
+
+
+def _setting(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise PhosightError(f"--set {text}: write it as KEY=VALUE")
+    with contextlib.suppress(tomllib.TOMLDecodeError):
+        value = tomllib.loads(f"value = {value}")["value"]
+    return key.strip().replace("-", "_"), value

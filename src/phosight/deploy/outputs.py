@@ -1,0 +1,89 @@
+"""The folder that `encode` and `simulate` write, and the stimulation table in it."""
+
+import contextlib
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from phosight.common import files
+from phosight.common.errors import PhosightError
+from phosight.common.tables import csv_text, from_text, name_and_unit, read_table
+
+STIMULATION = "stimulation.csv"
+
+
+@contextlib.contextmanager
+def output_folder(out: files.PathLike, names: Sequence[str], overwrite: bool, inputs: Sequence[Path]) -> Iterator[Path]:
+    """Yield a scratch folder whose files move to `out` only if all goes well. Inputs are never replaced."""
+    folder, sources = Path(out).expanduser(), {path.resolve() for path in inputs}
+    for name in names:
+        if (folder / name).resolve() in sources:
+            raise PhosightError(f"{folder / name} is an input and would be replaced: choose another --out")
+        files.unused(folder / name, overwrite)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        scratch = Path(tempfile.mkdtemp(prefix=files.PARTIAL, dir=folder))
+        try:
+            yield scratch
+            for name in names:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
+                (scratch / name).replace(folder / name)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+    except OSError as error:
+        raise PhosightError(f"cannot write to {folder}: {error.strerror or error}") from None
+
+
+def percept_names(frames: Sequence[str]) -> list[str]:
+    """`STEM.png` for each frame, always inside the folder, and numbered where two would share a name."""
+    names, taken = [], set()
+    for frame in frames:
+        parts = PurePosixPath(frame.replace("\\", "/").replace(":", "_")).parts
+        path = PurePosixPath(*[part for part in parts if part.strip("./")] or ["frame"])
+        stem = str(path.with_suffix("") if path.suffix[1:2].isalpha() else path)
+        name, number = f"{stem}.png", 1
+        while name.lower() in taken:
+            name = f"{stem}-{(number := number + 1)}.png"
+        taken.add(name.lower())
+        names.append(name)
+    return names
+
+
+@contextlib.contextmanager
+def stimulation_writer(path: Path, electrodes: list[str]) -> Iterator[Callable[[str, np.ndarray], None]]:
+    """Yield a function that adds one frame's row. Values keep every digit of their float32."""
+    with path.open("w", encoding="utf-8", newline="") as table:
+        table.write(csv_text([["frame", *electrodes]]))
+
+        def add(frame: str, values: np.ndarray) -> None:
+            levels, which = np.unique(values, return_inverse=True)
+            texts = np.array([np.format_float_positional(level + 0, trim="-") for level in levels], dtype=object)
+            table.write(f"{csv_text([[frame]])[:-1]},{','.join(texts[which])}\n")
+
+        yield add
+
+
+def read_stimulation(path: files.PathLike, electrodes: list[str]) -> tuple[list[str], np.ndarray]:
+    """Frame names and values (frames, N), with columns matched to electrodes by name."""
+
+    def is_header(cells: list[str]) -> bool:
+        return len(cells) > 1 and name_and_unit(next(filter(None, cells), ""), ())[0] == "frame"
+
+    table = read_table(path, "stimulation table", is_header, "'frame' and then the electrode names")
+    first = next(index for index, cell in enumerate(table.header) if cell)
+    given = [(from_text(cell), index) for index, cell in enumerate(table.header) if index > first and cell]
+    fold = str.lower if len({name.lower() for name in electrodes}) == len(electrodes) else str
+    column, known = {fold(name): index for name, index in given}, {fold(name) for name in electrodes}
+    if len(column) != len(given):
+        raise PhosightError(f"{table.source} has two columns of the same name")
+    if missing := [name for name in electrodes if fold(name) not in column]:
+        raise PhosightError(f"{table.source} has no column for electrode {missing[0]!r}; is this the right map?")
+    if unknown := [name for name, _ in given if fold(name) not in known]:
+        raise PhosightError(f"{table.source} has a column {unknown[0]!r} that is no electrode of the map")
+    values = np.stack([np.array(table.numbers(column[fold(name)]), dtype=np.float32) for name in electrodes], 1)
+    if (wrong := (~np.isfinite(values) | (values < 0)).any(1)).any():
+        raise table.error(table.rows[int(np.argmax(wrong))][0], "stimulation must be finite and not negative")
+    return [from_text(name) for name in table.texts(first)], values

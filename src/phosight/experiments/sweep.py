@@ -1,0 +1,65 @@
+"""Many runs, one table. Finished runs are kept, so a sweep that is started again goes on where it stopped."""
+
+import itertools
+import math
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from phosight.common import bounds, files
+from phosight.common.errors import PhosightError
+from phosight.common.settings import normal_keys, read_toml
+from phosight.common.tables import write_frame
+from phosight.evaluation.pages import Section, write_page
+from phosight.experiments.train import settle, train_into
+from phosight.training.hardware import Team
+from phosight.training.run_folder import Run
+
+RESULTS = "results.csv"
+
+
+def train_all(jobs: dict[str, dict[str, Any]], out: Path) -> dict[str, Run]:
+    """Train each job into the folder of its name, having checked all. `torchrun` ranks share them out."""
+    for values in jobs.values():
+        config, phosphenes = settle(values, None)
+        config.budget(len(phosphenes), in_microamps=config.cortical)
+    team = Team.launched()
+    for name in list(jobs)[team.rank :: team.size]:
+        train_into(out / name, jobs[name], resume=True)
+    team.gather(None)
+    return {name: Run(out / name) for name in jobs}
+
+
+def plain_scores(run: Run) -> dict[str, Any]:
+    return {key: value for key, value in run.metrics.items() if key not in ("restarts", "images")}
+
+
+def sweep(config: files.PathLike, *, out: files.PathLike) -> pd.DataFrame:
+    """Train every combination of the lists in the file's `[sweep]` table. Keys above it apply to all runs."""
+    shared = read_toml(config)
+    varied = shared.pop("sweep", None)
+    if not isinstance(varied, dict) or not varied:
+        raise PhosightError(f"{config} needs a [sweep] table of lists, such as seed = [0, 1, 2]")
+    varied = normal_keys(varied)
+    for key, options in varied.items():
+        if not isinstance(options, list) or not options:
+            raise PhosightError(f"[sweep] {key} must be a list of values")
+    bounds.check(math.prod(map(len, varied.values())), bounds.SWEEP_RUNS, "runs in the sweep")
+    points = [dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())]
+    named = {_folder_name(point): point for point in points}
+    folder = Path(out).expanduser()
+    runs = train_all({name: shared | point for name, point in named.items()}, folder)
+    table = pd.DataFrame([named[name] | plain_scores(run) | {"run": name} for name, run in runs.items()])
+    if Team.launched().leads:
+        write_frame(folder / RESULTS, table)
+        write_page(
+            folder / "report.html", f"phosight sweep: {folder.name}", [Section("Validation scores", table=table)]
+        )
+    return table
+
+
+def _folder_name(point: dict[str, Any]) -> str:
+    words = "_".join(f"{key}-{Path(str(value)).name}" for key, value in point.items())
+    return f"{re.sub(r'[^A-Za-z0-9_.-]+', '-', words)[:80]}_{files.digest(point)[:6]}"

@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+from helpers import untrained
+from hypothesis import given
+from hypothesis import strategies as st
+
+from phosight import PhosightError
+from phosight.networks.encoders import straight_through
+from phosight.networks.paper import PaperDecoder, PaperEncoder
+
+SMALL = {"size": 32, "width": 16, "map": "grid:9x9,dropout=0.1"}
+
+
+def pictures(seed):
+    noise = torch.rand(2, 1, 32, 32, generator=torch.Generator().manual_seed(seed))
+    return torch.cat([noise, noise[:1] * 0, noise[:1] * 0 + 1])
+
+
+def test_paper_networks_have_the_published_sizes():
+    networks = PaperEncoder(), PaperDecoder(), PaperEncoder(electrodes=650)
+    assert [sum(p.numel() for p in each.parameters()) for each in networks] == [85_225, 338_641, 595_476]
+    assert sum(p.numel() for p in untrained(networks="paper").encoder.parameters()) == 85_225
+    assert sum(p.numel() for p in untrained(networks="paper", map="quadrant:650").encoder.parameters()) == 595_476
+
+
+def test_straight_through_is_the_papers():
+    u = torch.tensor([-2, -0.1, 0.3, 1.5], requires_grad=True)
+    hard = straight_through((2 * u).sigmoid())
+    hard.sum().backward()
+    assert hard.tolist() == [0, 0, 1, 1]
+    torch.testing.assert_close(u.grad, (1 - u.detach().tanh() ** 2) / 2)
+
+
+@pytest.mark.parametrize("encoder", ["learned", "threshold", "dither", "canny", "sobel"])
+@given(st.integers(0, 999), st.integers(1, 40), st.integers(1, 9), st.integers(1, 4), st.integers(2, 16), st.booleans())
+def test_no_limit_is_ever_exceeded(encoder, seed, cap, channels, groups, levels, video):
+    limits = {"max_active": cap, "channels": channels, "raster_groups": groups, "levels": levels, "video": video}
+    current = 110 + seed
+    model = untrained(encoder=encoder, simulator="cortical", max_current=current, max_charge=18, **limits, **SMALL)
+    generator, state = torch.Generator().manual_seed(seed), None
+    for weight in model.encoder.parameters():
+        weight.data = torch.randn(weight.shape, generator=generator) * (seed % 7) / 3
+    for _ in range(2):
+        sent, state = model.encoder.step(pictures(seed), state)
+        sent = sent.detach().double()
+        assert sent.min() >= 0 and sent.max() * 170 / 1000 <= 18 and len(sent.unique()) <= levels
+        assert (sent > 0).sum(1).max() <= cap and not sent[:, model.map.dead].any()
+        for group in range(groups):
+            assert (sent[:, group::groups] > 0).sum(1).max() <= channels
+            assert sent[:, group::groups].sum(1).max() <= current
+
+
+@pytest.mark.parametrize("settings", [{}, {"encoder": "dither"}, {"encoder": "threshold"}, {"estimator": "ste"}])
+def test_a_cap_on_white_is_used_and_spread_out(settings):
+    (sent,) = untrained(max_active="10%", **settings).encoder(torch.ones(1, 1, 128, 128))
+    assert set(sent.tolist()) == {0, 1} and 80 <= sent.sum() <= 102
+    assert sent.view(2, 16, 2, 16).sum((1, 3)).min() >= 15
+
+
+@pytest.mark.parametrize("layout", ["paper", "quadrant:650"])
+def test_dither_keeps_the_grey_level(layout):
+    greys = torch.tensor([0.1, 0.5, 0.8])
+    sent = untrained(encoder="dither", map=layout).encoder(greys.view(3, 1, 1, 1).expand(3, 1, 128, 128))
+    np.testing.assert_allclose(sent.mean(1), greys, atol=0.02)
+
+
+def test_the_stimulator_preset():
+    sent = untrained(simulator="cortical", stimulator="cerestim96").encoder(torch.ones(1, 1, 128, 128))
+    assert (sent > 0).sum() == 16 * 7 and sent.max() == 120 and not (sent % 8).any()
+
+
+def test_nothing_non_finite_becomes_stimulation():
+    encoder, images = untrained(**SMALL).encoder, pictures(0)
+    images[0, 0, 3, 3] = float("nan")
+    with pytest.raises(PhosightError, match="input holds NaN"):
+        encoder(images)
+    assert not encoder.code(images, None).stimulation[0].any()
+    encoder.network.output.bias.data.fill_(float("inf"))
+    with pytest.raises(PhosightError, match="weights"):
+        encoder(pictures(0))
+
+
+@pytest.mark.parametrize(
+    ("limits", "message"),
+    [
+        ({"max_charge": 4}, "rheobase"),
+        ({"max_current": 5}, "no room"),
+        ({"raster_groups": 9}, "do not fit"),
+        ({"stimulator": "cerestim96", "levels": 20}, "more than the 16"),
+        ({"max_active": "0.01%"}, "allows none"),
+        ({"max_amplitude": 90, "simulator": "gaussian"}, "needs --simulator cortical"),
+    ],
+)
+def test_impossible_limits_are_refused(limits, message):
+    with pytest.raises(PhosightError, match=message):
+        untrained(**{"simulator": "cortical"} | limits)
