@@ -43,7 +43,14 @@ def build(who: str, count: int) -> Step:
         from dynaphos.utils import Map
 
         peer = GaussianSimulator(PARAMETERS, Map(x=patient.x, y=patient.y))
-        return lambda amplitude: peer(amplitude * 1e-6).flip(0)
+
+        def peer_step(amplitude: torch.Tensor) -> torch.Tensor:
+            if amplitude.requires_grad:
+                # Its state would otherwise hold on to the last call's graph.
+                peer.reset()
+            return peer(amplitude * 1e-6).flip(0)
+
+        return peer_step
     ours, state = phosight.CorticalSimulator(patient, 256, (-EDGE, EDGE, -EDGE, EDGE), "point", thresholds=False), None
 
     def step(amplitude: torch.Tensor) -> torch.Tensor:

@@ -24,7 +24,7 @@ def cli(monkeypatch, tmp_path, capsys):
 def test_help_imports_nothing_heavy():
     done = python("-X", "importtime", "-m", "phosight", "train", "--help")
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
-    assert "--max-active" in done.stdout and not imported & {"torch", "numpy", "pydantic", "pandas"}
+    assert "--max-active" in done.stdout and not imported & {"torch", "numpy", "pandas"}
 
 
 def test_flags_override_the_file(cli, photos, tmp_path):

@@ -63,6 +63,13 @@ def train(
     if isinstance(own := parts.simulator, Simulator):
         kind = "cortical" if isinstance(own, CorticalSimulator) else "gaussian"
         values = {"map": own.map, "field": own.field, "simulator": kind} | values
+    if loss is not None:
+        # Our penalties are weighted for our losses, so beside yours they are off until you set them.
+        values = (
+            values
+            if resume and out and not run_folder.is_vacant(Path(out))
+            else {"readability": 0, "sparsity": 0} | values
+        )
     phosphenes = values.pop("map") if isinstance(values.get("map"), PhospheneMap) else None
     Config.parse(values)
     team = Team.launched()

@@ -10,7 +10,7 @@ from phosight.networks.sampling import Sites, take_columns
 
 PATTERNS = 4
 _FLOYD_STEINBERG = {(0, 1): 7, (1, -1): 3, (1, 0): 5, (1, 1): 1}
-_SHARPNESS = 14.0
+_SHARPNESS = 18.0
 _NEIGHBOURS = 12
 _LATTICE = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
 _LATTICE_PULL = 1.0

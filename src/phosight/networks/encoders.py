@@ -48,7 +48,8 @@ class Encoder(nn.Module):
             levels = levels * self.limiter.usable
         else:
             finite = (drive.detach().sum(1) + levels.detach().sum(1) + images.sum((1, 2, 3))).isfinite()[:, None]
-            allowed = self.limiter(torch.where(finite, levels.detach(), 0), torch.where(finite, drive, 0))
+            levels = torch.where(finite, levels, 0)
+            allowed = self.limiter(levels.detach(), torch.where(finite, drive, 0))
             levels = with_gradient_of(allowed, levels * self.limiter.usable)
         stimulation = levels * self.step_size
         return Code(stimulation, drive, self.tissue.advance(stimulation, state, dt) if self.tissue else None)

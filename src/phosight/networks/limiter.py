@@ -26,20 +26,20 @@ class Limiter(nn.Module):
         slots = None if budget.active_per_group is None else budget.active_per_group * budget.groups
         most_active = min(count for count in (budget.active, slots, np.inf) if count is not None)
         steps = np.inf if budget.steps_per_group is None else budget.steps_per_group * budget.groups
-        # Only an on-off code spends its electrodes in proportion to its summed drive.
-        self.most_graded = steps / budget.top_level
-        self.most_on_off = min(self.most_graded, most_active)
+        self.most_on_off = min(steps / budget.top_level, most_active)
 
     def fit_logits(self, logits: Tensor) -> Tensor:
-        """Lower each frame's logits until their sigmoids add up to no more than the limits allow."""
-        most = self.most_on_off if self.budget.top_level == 1 else self.most_graded
-        if most >= self.electrodes:
+        """Lower each frame's logits until their sigmoids add up to no more than the limits allow.
+
+        A graded code is left alone: dimming it would switch nothing off, and could sink it all under threshold.
+        """
+        if self.budget.top_level > 1 or self.most_on_off >= self.electrodes:
             return logits
         fixed, shift = logits.detach(), torch.zeros_like(logits[:, :1])
         for _ in range(_NEWTON_STEPS):
             drive = torch.sigmoid(fixed - shift) * self.usable
             total, slope = drive.sum(1, keepdim=True) + 1e-6, drive * (1 - drive) + 1e-9
-            step = (total / most).log() * total / slope.sum(1, keepdim=True)
+            step = (total / self.most_on_off).log() * total / slope.sum(1, keepdim=True)
             shift = (shift + step.clamp(-4, 4)).relu()
         if logits.requires_grad:
             # At the limit, raising one electrode lowers all the others.
@@ -47,9 +47,9 @@ class Limiter(nn.Module):
             shift = shift + crowding - crowding.detach()
         return logits - shift
 
-    def fit_gain(self, drive: Tensor, on_off: bool) -> Tensor:
+    def fit_gain(self, drive: Tensor) -> Tensor:
         """Dim each frame until its drive, in [0, 1], adds up to no more than the limits allow."""
-        most = min(self.most_on_off if on_off else self.most_graded, self.electrodes)
+        most = min(self.most_on_off, self.electrodes)
         return drive * (most / (drive.sum(1, keepdim=True) + 1e-6)).clamp(max=1)
 
     def top_up(self, levels: Tensor, drive: Tensor) -> Tensor:

@@ -53,7 +53,7 @@ class RuleEncoder(Encoder):
         highest = max(round(dials.get("amplitude", 1) * self.top), 1)
         if self.diffusion is not None:
             value = ((value - dials["pivot"]) * dials["gain"] + dials["pivot"]).clamp(0, 1) * dials["dimming"] * usable
-            value = self.limiter.fit_gain(value, on_off=not graded)
+            value = value if graded else self.limiter.fit_gain(value)
             levels = self.diffusion(value * highest, highest) if graded else self.diffusion(value, 1) * highest
         else:
             strength = (0.5 + 0.25 * value / dials["threshold"]).clamp(max=1) if graded else 1

@@ -19,7 +19,7 @@ from phosight.simulation.tiling import REACH, enumerate_repeats, plan_tiles
 # Beads this far apart, in units of their own blur, leave a ripple of 2e-5.
 _BEAD_PITCH = 1.3
 # Far tails are held here, since arithmetic on numbers that underflow is many times slower.
-_LOWEST_EXPONENT = -25.0
+_FARTHEST = 5.0
 
 
 class Renderer(nn.Module):
@@ -27,10 +27,9 @@ class Renderer(nn.Module):
 
     owner: Tensor
     weight: Tensor
-    centre: Tensor
+    offset: Tensor
     bead: Tensor
     per_degree: Tensor
-    pixels: Tensor
     overflow_tile: Tensor
     rows: Tensor
     columns: Tensor
@@ -59,13 +58,14 @@ class Renderer(nn.Module):
         # Geometry is laid out as (axis, group, batch, slot, pixel).
         values = {
             "weight": np.where(member < 0, 0, weight[member])[:, None, :, None],
-            "centre": (centre[:, member] - corner[:, :, None])[:, :, None, :, None],
+            "offset": (centre[:, member] - corner[:, :, None])[:, :, None, :, None],
             "bead": bead[:, member][:, :, None, :, None],
             "per_degree": per_degree.reshape(2, 1, 1, 1, 1),
-            "pixels": np.arange(self.side) + 0.5 if sampling == "point" else np.arange(self.side + 1),
         }
         for name, value in values.items():
             self.register_buffer(name, torch.tensor(value, dtype=dtype), persistent=False)
+        pixels = torch.arange(self.side) + 0.5 if sampling == "point" else torch.arange(self.side + 1)
+        self.offset = pixels - self.offset
         self.register_buffer("owner", torch.tensor(owner[member]), persistent=False)
         self.register_buffer("overflow_tile", torch.tensor(tiling.group_tile[math.prod(self.grid) :]), persistent=False)
         rows, columns = self._profiles(torch.tensor(phosphenes.sigma, dtype=dtype)[None], None)
@@ -99,15 +99,15 @@ class Renderer(nn.Module):
 
     def _profiles(self, sigma: Tensor, nudge: Tensor | None) -> tuple[Tensor, ...]:
         """Each slot's Gaussian along the rows and along the columns of its tile."""
-        width, centre = self._slots(sigma) * self.per_degree, self.centre
+        width, offset = self._slots(sigma) * self.per_degree, self.offset
         if self.elongated:
-            centre = centre + self.bead * width
+            offset = offset - self.bead * width
         if nudge is not None:
-            centre = centre + self._slots(nudge).transpose(0, 1)[:, :, None] * self.per_degree
-        distance = (self.pixels - centre) * (math.sqrt(0.5) / width)
+            offset = offset - self._slots(nudge).transpose(0, 1)[:, :, None] * self.per_degree
+        distance = (offset * (math.sqrt(0.5) / width)).clamp_(-_FARTHEST, _FARTHEST)
         if self.sampling == "point":
-            return (-distance * distance).clamp(min=_LOWEST_EXPONENT).exp().unbind()
-        edges = distance.clamp(-5, 5).erf()
+            return (distance * distance).neg_().exp_().unbind()
+        edges = distance.erf()
         return ((edges[..., 1:] - edges[..., :-1]) * (math.sqrt(math.pi / 2) * width)).unbind()
 
 

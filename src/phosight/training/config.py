@@ -139,13 +139,13 @@ class Config(MapOptions, Limits, MapError):
         return {
             "estimator": "relaxed",
             "prior": 0 if boundary else 2.5,
-            "sparsity": 0.002 if letters else 0,
-            "readability": 0.7 if tight else 0.1,
+            "sparsity": 0.0015 if letters else 0,
+            "readability": 0.7 if tight else 0.25 if letters else 0.1,
             "spatial": 1 if linear_head else 0.3 if boundary else 0,
             "optimiser": "muon",
-            "lr": 1e-2 if fast else 3e-3,
+            "lr": 8e-3 if fast else 3e-3,
             "batch": 8,
-            "steps": 2000 if letters else 1500,
+            "steps": 2400 if letters else 1000,
             "decoder_phase": 0.1,
         }
 

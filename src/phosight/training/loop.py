@@ -19,7 +19,7 @@ from phosight.training.config import Config, need
 from phosight.training.losses import Objective
 from phosight.training.optimiser import build_optimisers
 
-_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.6
+_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.7
 _WARM_UP_STEPS, _DECAY_SHARE = 30, 0.7
 _ENCODER_CLIP, _DECODER_CLIP = 1.0, 5.0
 _MONITORED, _SELECTED_ON = 32, 256
