@@ -55,7 +55,7 @@ def irregular_map() -> None:
         decoder="fast",
         recipe="default",
         estimator="ste",
-        lr=1e-2,
+        optimiser="adam",
     )
 
 

@@ -55,6 +55,7 @@ def test_a_moved_run_gives_its_own_scores(run, tmp_path):
     [
         {"gain_drift": 0.2, "position_error": 0.2},
         {"networks": "paper", "restarts": 2},
+        {"optimiser": "adam"},
         {"simulator": "cortical", "video": True, "clip_seconds": 0.8, "data": "letters"},
     ],
 )

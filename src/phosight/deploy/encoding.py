@@ -31,13 +31,13 @@ _AT_ONCE = 16
 class EncodeOptions(Settings):
     """`white` is the percept brightness shown as white; `condition` labels a stimulus set. The rest is for video."""
 
-    white: float | None = Field(None, gt=0)
+    white: float | None = Field(default=None, gt=0)
     condition: str | None = None
     overwrite: bool = False
-    start: float = Field(0, ge=0)
-    end: float | None = Field(None, gt=0)
+    start: float = Field(default=0, ge=0)
+    end: float | None = Field(default=None, gt=0)
     gaze: str | None = None
-    zoom: float = Field(1, ge=0.25, le=50)
+    zoom: float = Field(default=1, ge=0.25, le=50)
     side_by_side: bool = False
 
 

@@ -28,7 +28,7 @@ class Usage:
     def limits(self) -> pd.DataFrame:
         """Each limit beside the most that any frame used."""
         config, budget, (active, at_once, current, amplitude) = self.config, self.budget, self.peaks
-        rows = [
+        rows: list[tuple[str, float | None, float]] = [
             ("electrodes in a frame", budget.active, active),
             (f"electrodes at once ({budget.groups} raster group(s))", budget.active_per_group, at_once),
             ("levels, counting off", budget.top_level + 1, len(self.levels)),

@@ -31,7 +31,7 @@ _SCREENING_SHARE = 0.1
 
 
 class _Options(Settings):
-    seeds: int = Field(3, ge=1, le=100)
+    seeds: int = Field(default=3, ge=1, le=100)
     screen: bool = False
 
 
@@ -66,7 +66,8 @@ def compare(
         steps = max(round(_SCREENING_SHARE * need(config.steps)), 1)
         short = {name: trained(f"screen-{name}", encoder=name, steps=steps, restarts=1) for name in names}
         screening = {
-            name: pd.read_csv(each.path / run_folder.HISTORY)["tuning_loss"].iloc[-1] for name, each in short.items()
+            name: float(pd.read_csv(each.path / run_folder.HISTORY)["tuning_loss"].iloc[-1])
+            for name, each in short.items()
         }
         names = [min(screening, key=screening.__getitem__)]
     runs: dict[str, list[Run]] = {name: [] for name in (config.encoder, *names)}

@@ -130,8 +130,8 @@ def sparsity(runs: dict[str, Run]) -> list[Section]:
 def _tests(runs: dict[str, Run], pairs: list[tuple[str, str, str]], block: int) -> pd.DataFrame:
     rows = []
     for first, second, name in pairs:
-        scores = [per_image_scores([runs[each]], name) for each in (first, second)]
-        rows.append((first, second, name, np.nanmean(scores[0] - scores[1]), paired_p(*scores, block, len(pairs))))
+        ours, theirs = (per_image_scores([runs[each]], name) for each in (first, second))
+        rows.append((first, second, name, np.nanmean(ours - theirs), paired_p(ours, theirs, block, len(pairs))))
     return pd.DataFrame(rows, columns=["first", "second", "score", "difference", "p"])
 
 

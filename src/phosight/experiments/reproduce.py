@@ -74,7 +74,7 @@ def _tasks(plan: _Plan) -> Jobs:
 def _maps(plan: _Plan) -> Jobs:
     jobs = {}
     for count in findings.MAP_SIZES:
-        where = {"task": "boundary", "map": f"quadrant:{count}"}
+        where: dict[str, Any] = {"task": "boundary", "map": f"quadrant:{count}"}
         jobs[f"paper-method-{count}"] = plan.paper(300, 1, sparsity=0.06, spatial=1, boundary_weight=0.7, **where)
         jobs[f"default-recipe-{count}"] = plan.ours(300, **where)
     return jobs

@@ -25,9 +25,9 @@ EXAMPLES = "paper, grid:20x20, quadrant:650, utah:4, foveal:1000"
 
 
 class _Flaws(Settings):
-    jitter: float | None = Field(None, ge=0, le=10)
-    dropout: float = Field(0, ge=0, lt=1)
-    seed: int | None = Field(None, ge=0, lt=2**32)
+    jitter: float | None = Field(default=None, ge=0, le=10)
+    dropout: float = Field(default=0, ge=0, lt=1)
+    seed: int | None = Field(default=None, ge=0, lt=2**32)
 
 
 def open_map(source: PathLike | PhospheneMap, options: MapOptions | None = None) -> PhospheneMap:

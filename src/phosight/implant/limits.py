@@ -47,14 +47,14 @@ class Limits(Settings):
 
     stimulator: Literal["cerestim96"] | None = None
     max_active: str | None = None
-    levels: int | None = Field(None, ge=2, le=4096)
-    max_amplitude: float | None = Field(None, gt=0, le=100_000)
-    max_charge: float | None = Field(None, gt=0)
-    channels: int | None = Field(None, ge=1)
-    max_current: float | None = Field(None, gt=0)
-    raster_groups: int | None = Field(None, ge=1, le=1000)
-    pulse_width: float = Field(170, gt=0)
-    frequency: float = Field(300, gt=0)
+    levels: int | None = Field(default=None, ge=2, le=4096)
+    max_amplitude: float | None = Field(default=None, gt=0, le=100_000)
+    max_charge: float | None = Field(default=None, gt=0)
+    channels: int | None = Field(default=None, ge=1)
+    max_current: float | None = Field(default=None, gt=0)
+    raster_groups: int | None = Field(default=None, ge=1, le=1000)
+    pulse_width: float = Field(default=170, gt=0)
+    frequency: float = Field(default=300, gt=0)
 
     @field_validator("max_active")
     @classmethod

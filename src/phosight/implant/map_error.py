@@ -10,9 +10,9 @@ from phosight.implant.phosphene_map import PhospheneMap
 class MapError(Settings):
     """Position error (sd in degrees, per axis), gain drift (sd of log gain) and the share of failed electrodes."""
 
-    position_error: float = Field(0, ge=0, le=90)
-    gain_drift: float = Field(0, ge=0, le=3)
-    failure: float = Field(0, ge=0, lt=1)
+    position_error: float = Field(default=0, ge=0, le=90)
+    gain_drift: float = Field(default=0, ge=0, le=3)
+    failure: float = Field(default=0, ge=0, lt=1)
 
     @property
     def has_map_error(self) -> bool:

@@ -44,7 +44,7 @@ class MapOptions(Settings):
     clockwise: bool = False
     cortex_model: cortex.CortexModel = "dipole"
     hemisphere: cortex.Hemisphere = "left"
-    map_seed: int = Field(8, ge=0, lt=2**32)
+    map_seed: int = Field(default=8, ge=0, lt=2**32)
 
     @field_validator("where", mode="before")
     @classmethod

@@ -16,8 +16,8 @@ class Hed(nn.Module):
     def __init__(self, vgg: str | None) -> None:
         super().__init__()
         self.trunk = vgg_features(STAGE_ENDS[-1], vgg)
-        widths = [self.trunk[end - 2].bias.numel() for end in STAGE_ENDS]
-        self.sides = nn.ModuleList(nn.Conv2d(width, 1, 1) for width in widths).requires_grad_(False)
+        self.widths = [len(self.trunk[end - 2].get_parameter("bias")) for end in STAGE_ENDS]
+        self.sides = nn.ModuleList(nn.Conv2d(width, 1, 1) for width in self.widths).requires_grad_(False)
 
     def forward(self, images: Tensor) -> Tensor:
         outputs = (side(stage) for side, stage in zip(self.sides, self._stages(images), strict=True))
@@ -48,8 +48,7 @@ class Hed(nn.Module):
 
         optimiser.step(loss)
         raw, start = weight.detach() / spread, 0
-        for side in self.sides:
-            width = side.in_channels
+        for side, width in zip(self.sides, self.widths, strict=True):
             share = (bias.detach() - raw @ mean) / len(self.sides)
             side.load_state_dict({"weight": raw[start : start + width].view(1, -1, 1, 1), "bias": share})
             start += width

@@ -16,7 +16,11 @@ Dials = dict[str, float]
 # The first value of each dial is its untuned setting.
 _DIALS: dict[str, dict[str, tuple[float, ...]]] = {
     "threshold": {"threshold": (0.5, 0.1, 0.2, 0.3, 0.35, 0.4, 0.45, 0.55, 0.6, 0.7)},
-    "dither": {"gain": (1, 0.8, 1.2, 1.5, 2), "pivot": (0.45, 0.2, 0.7), "dimming": (1, 0.7, 0.45, 0.3, 0.2, 0.1)},
+    "dither": {
+        "gain": (1, 0.8, 1.2, 1.5, 2, 3, 5),
+        "pivot": (0.45, 0.2, 0.7),
+        "dimming": (1, 0.7, 0.45, 0.3, 0.2, 0.1),
+    },
     "canny": {"threshold": (0.05, 0.15, 0.25, 0.35), "sigma": (1.5, 1, 2.5), "edge": (0.3, 0.1, 0.2, 0.45, 0.6)},
     "sobel": {"threshold": (0.1, 0.02, 0.04, 0.06, 0.08, 0.14, 0.2, 0.3)},
     "hed": {"threshold": (0.5, 0.2, 0.3, 0.4, 0.6, 0.7)},

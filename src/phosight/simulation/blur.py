@@ -1,5 +1,7 @@
 """The percept as someone would see it who cannot resolve single phosphenes, and how like the target that is."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 from scipy.ndimage import gaussian_filter1d
@@ -14,7 +16,7 @@ class Blur(nn.Module):
     rows: Tensor
     columns: Tensor
 
-    def __init__(self, sigma: float, field: Field, source: Shape, size: Shape) -> None:
+    def __init__(self, sigma: float, field: Field, source: Sequence[int], size: Shape) -> None:
         super().__init__()
         self.register_buffer("rows", _matrix(sigma / field.height, source[0], size[0]), persistent=False)
         self.register_buffer("columns", _matrix(sigma / field.width, source[1], size[1]).T, persistent=False)

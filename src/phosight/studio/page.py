@@ -5,6 +5,7 @@ import functools
 import html
 import io
 import os
+import signal
 import tempfile
 import time
 from collections.abc import Callable
@@ -34,6 +35,8 @@ _CAMERA = {"video": {"width": 320, "height": 240}}
 def serve(runs: list[str], port: int | None = None) -> None:
     """Serve on loopback until interrupted. Uploads and outputs live in a private folder that is then removed."""
     found = find_runs(runs)
+    # Clean up after a polite kill as after Ctrl-C.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="phosight-studio-") as scratch:
         os.environ.update(GRADIO_TEMP_DIR=scratch, GRADIO_ANALYTICS_ENABLED="False", GRADIO_ALLOWED_PATHS="")
         build(found, Path(scratch)).launch(
@@ -143,7 +146,7 @@ def build(runs: dict[str, Path], scratch: Path) -> gr.Blocks:
                 with gr.Tab("Map") as map_tab:
                     plot = gr.Image(interactive=False, show_label=False, format="png", height=620, elem_id="map-plot")
                     words = gr.Textbox(label="Summary", lines=8, interactive=False)
-        controls = [run, rule, map_file, cap, dropout, error]
+        controls: list[Any] = [run, rule, map_file, cap, dropout, error]
         changes = [control.change for control in controls]
         quiet: dict[str, Any] = {"trigger_mode": "always_last", "api_visibility": "private"}
         gr.on(

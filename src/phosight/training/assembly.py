@@ -114,6 +114,9 @@ def _encoder(config: Config, sites: Sites, limiter: Limiter, simulator: nn.Modul
     else:
         thresholds = cortical.threshold.numpy(force=True) if cortical else np.zeros(len(sites))
         network = FastEncoder(sites, thresholds, config.width * 3 // 4, need(config.scales), need(config.prior))
+        if config.recipe == "paper":
+            # The paper starts from a random code.
+            network.output.reset_parameters()
     diffusion = Diffusion.interleaved(sites, config.diffusion_phases) if config.estimator == "relaxed" else None
     return LearnedEncoder(sites.shape, limiter, tissue, network, diffusion)
 

@@ -46,5 +46,8 @@ def restore_optimiser(optimiser: torch.optim.Optimizer, tensors: dict[str, Tenso
     states: dict[int, dict[str, Tensor]] = {}
     for key, tensor in tensors.items():
         index, _, name = key.partition(".")
-        states.setdefault(int(index), {})[name] = tensor
+        weight = optimiser.param_groups[0]["params"][int(index)]
+        # Fused Adam pairs state with weights by memory order, and convolutions are stored channels last.
+        like_weight = tensor.ndim == 4 and tensor.shape == weight.shape
+        states.setdefault(int(index), {})[name] = torch.empty_like(weight).copy_(tensor) if like_weight else tensor
     optimiser.load_state_dict(optimiser.state_dict() | {"state": states})

@@ -22,47 +22,47 @@ class Config(MapOptions, Limits, MapError):
 
     data: str = LETTERS
     task: Literal["intensity", "perceptual", "boundary"] = "intensity"
-    depth: int = Field(3, ge=1, le=5)
+    depth: int = Field(default=3, ge=1, le=5)
     vgg: str | None = None
-    boundary_weight: float = Field(0.925, gt=0, lt=1)
+    boundary_weight: float = Field(default=0.925, gt=0, lt=1)
     video: bool = False
-    clip_seconds: float = Field(10, gt=0, le=3600)
-    size: int = Field(128, ge=32, le=1024)
+    clip_seconds: float = Field(default=10, gt=0, le=3600)
+    size: int = Field(default=128, ge=32, le=1024)
 
     map: str | None = None
     field: visual.Field | None = None
     simulator: Literal["gaussian", "cortical"] = "gaussian"
-    resolution: int | None = Field(None, ge=16, le=bounds.RESOLUTION)
+    resolution: int | None = Field(default=None, ge=16, le=bounds.RESOLUTION)
     sampling: Literal["area", "point"] | None = None
     thresholds: bool = True
     crosstalk: bool = False
-    fps: float | None = Field(None, ge=1, le=1000)
+    fps: float | None = Field(default=None, ge=1, le=1000)
 
     encoder: Literal["learned", "threshold", "dither", "canny", "sobel", "hed"] = "learned"
     networks: Literal["fast", "paper"] = "fast"
     decoder: Literal["fast", "paper"] | None = None
     linear_head: bool | None = None
     memory: bool | None = None
-    width: int = Field(32, ge=16, le=512)
-    scales: int | None = Field(None, ge=1, le=4)
+    width: int = Field(default=32, ge=16, le=512)
+    scales: int | None = Field(default=None, ge=1, le=4)
 
     recipe: Literal["default", "paper"] | None = None
     estimator: Literal["relaxed", "ste"] | None = None
-    diffusion_phases: int = Field(4, ge=1, le=16)
-    prior: float | None = Field(None, ge=0, le=100)
-    sparsity: float | None = Field(None, ge=0, lt=1)
-    readability: float | None = Field(None, ge=0)
-    spatial: float | None = Field(None, ge=0)
-    costimulation: float = Field(0, ge=0)
+    diffusion_phases: int = Field(default=4, ge=1, le=16)
+    prior: float | None = Field(default=None, ge=0, le=100)
+    sparsity: float | None = Field(default=None, ge=0, lt=1)
+    readability: float | None = Field(default=None, ge=0)
+    spatial: float | None = Field(default=None, ge=0)
+    costimulation: float = Field(default=0, ge=0)
     optimiser: Literal["muon", "adam"] | None = None
-    lr: float | None = Field(None, gt=0)
-    batch: int | None = Field(None, ge=1, le=65536)
-    steps: int | None = Field(None, ge=1, le=10**9)
-    decoder_phase: float | None = Field(None, ge=0, le=1)
-    check_every: int | None = Field(None, ge=1)
-    patience: int | None = Field(None, ge=0)
-    restarts: int = Field(1, ge=1, le=1000)
-    seed: int = Field(0, ge=0, lt=2**32)
+    lr: float | None = Field(default=None, gt=0)
+    batch: int | None = Field(default=None, ge=1, le=65536)
+    steps: int | None = Field(default=None, ge=1, le=10**9)
+    decoder_phase: float | None = Field(default=None, ge=0, le=1)
+    check_every: int | None = Field(default=None, ge=1)
+    patience: int | None = Field(default=None, ge=0)
+    restarts: int = Field(default=1, ge=1, le=1000)
+    seed: int = Field(default=0, ge=0, lt=2**32)
     init: str | None = None
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
@@ -112,7 +112,7 @@ class Config(MapOptions, Limits, MapError):
         linear_head = self.networks == "paper" and not _is_row_major_grid(phosphenes, field, self.size // 4)
         pixels_apart = phosphenes.spacing * self.size / max(field.width, field.height)
         wide_view = self.task == "boundary" or self.cortical or pixels_apart > 5
-        defaults = {
+        defaults: dict[str, Any] = {
             "map": self.map_source,
             "field": field,
             "resolution": 2 * self.size,
@@ -139,13 +139,13 @@ class Config(MapOptions, Limits, MapError):
         return {
             "estimator": "relaxed",
             "prior": 0 if boundary else 2.5,
-            "sparsity": 0.0015 if letters else 0,
+            "sparsity": 0.0018 if letters else 0,
             "readability": 0.7 if tight else 0.25 if letters else 0.1,
             "spatial": 1 if linear_head else 0.3 if boundary else 0,
             "optimiser": "muon",
             "lr": 8e-3 if fast else 3e-3,
             "batch": 8,
-            "steps": 2400 if letters else 1000,
+            "steps": 2400 if letters else 3000 if boundary else 1000,
             "decoder_phase": 0.1,
         }
 

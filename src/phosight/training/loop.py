@@ -126,7 +126,8 @@ class Trainer:
             output = self.model.run(
                 images, streams, state, temperature=temperature, train_encoder=joint, simulator=simulator
             )
-            return output, *self.objective(output, targets)
+            total, fidelity = self.objective(output, targets)
+        return output, total, fidelity
 
     @torch.no_grad()
     def _check(self, training_loss: Tensor, tuning: ImageSet) -> None:

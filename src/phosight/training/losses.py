@@ -34,13 +34,16 @@ class PerceptualLoss(nn.Module):
 
     def forward(self, reconstructions: Tensor, targets: Tensor) -> Tensor:
         if self.on_patches and min(targets.shape[2:]) > _PATCH:
-            # Patches may hang over the edge before they are moved in, so that borders are seen as often as the rest.
-            top, left = ((int(torch.randint(side, ())) - _PATCH // 2, side - _PATCH) for side in targets.shape[2:])
-            window = [slice(start := min(max(at, 0), last), start + _PATCH) for at, last in (top, left)]
-            reconstructions, targets = reconstructions[..., *window], targets[..., *window]
-        return (
-            (self.features(standardise(reconstructions)) - self.features(standardise(targets))).float().square().mean()
-        )
+            rows, columns = map(_random_span, targets.shape[2:])
+            reconstructions, targets = reconstructions[:, :, rows, columns], targets[:, :, rows, columns]
+        difference = self.features(standardise(reconstructions)) - self.features(standardise(targets))
+        return difference.float().square().mean()
+
+
+def _random_span(side: int) -> slice:
+    # A patch that hangs over the edge is moved in, so that borders are seen about as often as the rest.
+    start = min(max(int(torch.randint(side, ())) - _PATCH // 2, 0), side - _PATCH)
+    return slice(start, start + _PATCH)
 
 
 class Objective(nn.Module):

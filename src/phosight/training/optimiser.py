@@ -4,7 +4,7 @@ PyTorch's own Muon takes only 2-D weights, one at a time, in bfloat16, which mos
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import torch
@@ -49,7 +49,7 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return matrices
 
 
-def build_optimisers(parameters: list[Tensor], kind: str, lr: float) -> list[torch.optim.Optimizer]:
+def build_optimisers(parameters: Sequence[Tensor], kind: str, lr: float) -> list[torch.optim.Optimizer]:
     """The optimisers that between them step every parameter."""
     if kind == "adam":
         return [torch.optim.Adam(parameters, lr, fused=True)] if parameters else []

@@ -81,7 +81,7 @@ def fit_hed(hed: Hed, config: Config, splits: Splits) -> Splits:
     identity = files.digest(config.data, splits.fingerprint, config.shape, config.vgg)
     labelled = config.changed(task="boundary").source().splits().training
     hed.fit((batch.images, batch.targets) for batch in labelled.batches(_HED_IMAGES, 4))
-    identity = files.digest(identity, [side.weight.sum().item() for side in hed.sides])
+    identity = files.digest(identity, [weight.sum().item() for weight in hed.sides.parameters()])
 
     @torch.no_grad()
     def edges(picture: np.ndarray) -> np.ndarray:

@@ -114,6 +114,8 @@ class Run:
                 raise PhosightError(f"{self.path} was trained with your own {role}: open it with {needed}")
         source = changes.pop("map", None)
         if source is None:
+            if stray := changes.keys() & MapOptions.model_fields.keys():
+                raise PhosightError(f"{min(stray)} says how to read a map, so it needs --map")
             config, phosphenes = self.config.changed(**changes), self.map
         else:
             if self.config.networks == "paper" and self.config.encoder == "learned":
