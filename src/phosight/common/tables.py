@@ -25,6 +25,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 _GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 _BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-"}
+_SUMMARIES = {"total", "totals", "sum", "mean", "average"}
 _UNIT = re.compile(r"(.*?) ?[(\[](.*)[)\]]")
 
 
@@ -74,7 +75,8 @@ def read_text(path: files.PathLike, what: str) -> str:
         raise PhosightError(f"{what} {path} is a folder, not a file")
     bounds.check(found.stat().st_size, bounds.TABLE_BYTES, f"bytes in {found.name}")
     encodings = ["utf_8", "utf_16", "cp1252"]
-    match = charset_normalizer.from_bytes(found.read_bytes(), cp_isolation=encodings, threshold=1.0).best()
+    matches = charset_normalizer.from_bytes(found.read_bytes(), cp_isolation=encodings, threshold=1.0)
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
     if match is None:
         raise PhosightError(f"{what} {found.name} is not a text file")
     return str(match).removeprefix("\ufeff")
@@ -143,6 +145,8 @@ def _under_header(source: str, rows: Iterable[Sequence[str]], is_header: IsHeade
     for number, cells in numbered:
         if not any(cells) or cells == header:
             continue
+        if (label := next(filter(None, cells))).lower().rstrip(":") in _SUMMARIES:
+            raise table.error(number, f"{label!r} looks like a summary of the other rows: remove it")
         if any(cells[len(header) :]):
             raise table.error(number, "more cells than the header has; is a decimal comma also the separator?")
         table.rows.append((number, cells + [""] * (len(header) - len(cells))))

@@ -71,7 +71,9 @@ def _picture(image: Image.Image, captions: list[str]) -> str:
     """Inline, so that camera frames never touch the disk."""
     content = io.BytesIO()
     image.save(content, "PNG", compress_level=1)
-    cells = "".join(f'<span style="flex:1;text-align:center">{html.escape(text)}</span>' for text in captions)
+    cells = "".join(
+        f'<span style="flex:1;text-align:center;font-size:12px">{html.escape(text)}</span>' for text in captions
+    )
     source = f"data:image/png;base64,{base64.b64encode(content.getvalue()).decode()}"
     return f'<div style="display:flex">{cells}</div><img alt="panels" style="width:100%" src="{source}">'
 
