@@ -33,4 +33,4 @@ wheel-check: .venv/developed
 	$(INSTALL) --no-deps --target "$$scratch/site" "$$scratch"/*.whl && \
 	cd "$$scratch" && export PYTHONPATH="$$scratch/site" && \
 	"$(CURDIR)/$(BIN)/python" -c 'import phosight, os; assert phosight.__file__.startswith(os.environ["PYTHONPATH"])' && \
-	"$(CURDIR)/$(BIN)/python" -m phosight train --steps 5 --size 32 --map grid:8x8 && test -s runs/letters/report.html
+	"$(CURDIR)/$(BIN)/python" -m phosight train --steps 5 --set size=32 --map grid:8x8 && test -s runs/letters/report.html
