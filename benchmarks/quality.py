@@ -1,12 +1,17 @@
 """The quality figures of docs/results.md. Usage: quality.py OUT BSDS500 CAMVID [SECTION ...]
 
+A task's section takes a number of seeds, as in `letters:1`.
 Finished runs under OUT are reused, so this can be stopped and started again.
 """
 
 import sys
 from pathlib import Path
 
+import numpy as np
+
 import phosight
+from phosight.common.files import write
+from phosight.implant.map_files import map_csv
 
 OUT, BSDS500, CAMVID = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
 TASKS = {
@@ -59,6 +64,24 @@ def irregular_map() -> None:
     )
 
 
+def map_files() -> None:
+    """Maps of three sizes, each trained with nothing but its file."""
+    rng = np.random.default_rng(0)
+    maps = {
+        "map-24": phosight.PhospheneMap(rng.uniform(2, 11, 24), rng.uniform(2, 9, 24)),
+        "map-96": phosight.open_map("utah:1"),
+        "map-5000": phosight.PhospheneMap(*rng.uniform(-10, 10, (2, 5000))),
+    }
+    for name, phosphenes in maps.items():
+        write(OUT / f"{name}.csv", map_csv(phosphenes))
+        trained(name, map=OUT / f"{name}.csv")
+
+
+def seeds() -> None:
+    for seed in range(5):
+        trained(f"letters-{seed}" if seed else "letters", seed=seed)
+
+
 def map_error() -> None:
     for name, error in (("short-everything", {}), ("short-tolerant", MAP_ERROR)):
         run = trained(name, steps=400, **error)
@@ -80,6 +103,7 @@ def video() -> None:
 
 
 SECTIONS = {"irregular-map": irregular_map, "map-error": map_error, "ingredients": ingredients, "video": video}
+SECTIONS |= {"map-files": map_files, "seeds": seeds}
 for section in sys.argv[4:] or [*TASKS, *SECTIONS]:
-    name, _, seeds = section.partition(":")
-    task(name, int(seeds or 3)) if name in TASKS else SECTIONS[name]()
+    name, _, count = section.partition(":")
+    task(name, int(count or 3)) if name in TASKS else SECTIONS[name]()

@@ -74,6 +74,8 @@ def train(
     Config.parse(values)
     team = Team.launched()
     folder = Path(out or in_file or team.gather(_default_folder(values.get("data", "letters"), resume))[0])
+    if resume and run_folder.is_vacant(folder.expanduser()):
+        log.info(f"{folder} holds nothing to resume, so training starts afresh")
     return train_into(folder.expanduser(), values, phosphenes, parts, resume=resume, team=team)
 
 
@@ -110,6 +112,9 @@ def train_into(
             Run.start(folder, config, phosphenes, parts, job.splits.fingerprint)
         team.gather(None)
         run = Run(folder)
+        if run.finished:
+            # Another process got there while this one was preparing.
+            return run
         restarts = job.train_restarts(run, team)
         if team.leads:
             job.finish(run, restarts)
