@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -70,20 +71,25 @@ def export(
     return path
 
 
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    """Hold back the exporter's running commentary."""
+    with contextlib.ExitStack() as stack:
+        for logger in map(logging.getLogger, ("torch.onnx", "onnxscript")):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.ERROR)
+        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
+            yield
+
+
 def _convert(graph: _Graph, examples: tuple[Tensor, ...], metadata: dict[str, Any]) -> bytes:
     import onnx
 
-    batch, exporter_log = {0: torch.export.Dim("batch")}, logging.getLogger("torch.onnx")
-    level = exporter_log.level
-    exporter_log.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
-            shapes = (tuple(batch for _ in examples),)
-            program = torch.onnx.export(
-                graph, examples, input_names=graph.inputs, output_names=graph.outputs, dynamic_shapes=shapes
-            )
-    finally:
-        exporter_log.setLevel(level)
+    shapes = (tuple({0: torch.export.Dim("batch")} for _ in examples),)
+    with _quietly():
+        program = torch.onnx.export(
+            graph, examples, input_names=graph.inputs, output_names=graph.outputs, dynamic_shapes=shapes
+        )
     assert program is not None
     proto = program.model_proto
     # The exporter notes the source file of every node, which would pass on this machine's paths.

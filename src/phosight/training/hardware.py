@@ -34,9 +34,12 @@ def native_bf16(device: torch.device) -> bool:
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
 
 
+def uses_bf16(device: torch.device, precision: str) -> bool:
+    return precision == "bf16" or (precision == "auto" and native_bf16(device))
+
+
 def autocast(device: torch.device, precision: str) -> torch.autocast:
-    enabled = precision == "bf16" or (precision == "auto" and native_bf16(device))
-    return torch.autocast(device.type, torch.bfloat16, enabled=enabled)
+    return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device, precision))
 
 
 @contextlib.contextmanager

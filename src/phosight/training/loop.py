@@ -46,7 +46,9 @@ class Trainer:
         self.config, self.restart, self.team = config, restart, team or hardware.Team()
         self.device = hardware.pick_device(config.device)
         self.model, self.objective = model.to(self.device), objective.to(self.device)
-        for module in (*model.modules(), *objective.modules()):
+        # On the paper's large feature maps, a CPU's float32 backward pass is slower with channels last.
+        plain = self.device.type == "cpu" and not hardware.uses_bf16(self.device, config.precision)
+        for module in () if plain and config.decoder == "paper" else (*model.modules(), *objective.modules()):
             if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
         self.encoder_weights = [weight for weight in model.encoder.parameters() if weight.requires_grad]
