@@ -43,6 +43,13 @@ def test_letters_are_learned_upright(tmp_path):
     assert pd.read_csv(run.path / "per_image.csv")["mse"].mean() == pytest.approx(run.metrics["mse"])
 
 
+def test_training_under_a_cap_does_not_lean_on_electrodes_it_cannot_have(tmp_path, photos):
+    run = phosight.train(data=photos, max_active=8, out=tmp_path / "run", **TINY | {"steps": 300})
+    images = run.config.source().splits().training.draw(32, [0], 0).images
+    relaxed = phosight.load(run).encoder.code(images, None, temperature=0.7).stimulation
+    assert 4 < relaxed.sum(1).mean() < 1.25 * 8
+
+
 def test_a_moved_run_gives_its_own_scores(run, tmp_path):
     moved = shutil.copytree(run, tmp_path / "moved")
     assert phosight.evaluate(moved) == pytest.approx(run.metrics)
