@@ -200,7 +200,7 @@ def test_two_processes_train_and_resume(tmp_path, photos, restarts, monkeypatch)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     train = [*launch, "--rdzv-endpoint=127.0.0.1:0", "-m", "phosight", "train", "run.toml", "--out", "run"]
-    settings = TINY | {"data": str(photos), "steps": 60, "check_every": 5, "restarts": restarts}
+    settings = TINY | {"data": str(photos), "steps": 120, "check_every": 10, "restarts": restarts}
     (tmp_path / "run.toml").write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
     with subprocess.Popen([sys.executable, *train], cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
         while not (tmp_path / "run" / "checkpoints" / "restart-0.safetensors").exists():
