@@ -14,7 +14,7 @@ from phosight.data.letters import TRAINING_FAMILIES, LetterSet
 from phosight.implant.field import Field, Shape
 from phosight.networks.model import Model
 from phosight.simulation.blur import Blur
-from phosight.simulation.simulator import Simulator
+from phosight.simulation.simulator import with_map_error
 from phosight.training.config import Config
 from phosight.training.hardware import private_randomness, seed_torch
 
@@ -32,9 +32,7 @@ def observer_accuracy(model: Model, letters: LetterSet, config: Config) -> float
     rng, errors, right, blur = np.random.default_rng(0), np.random.default_rng(1), 0, None
     for chosen in np.array_split(np.arange(PLACEMENTS) % len(letters), PLACEMENTS // 25):
         images = letters.take(chosen.tolist(), rng).images.to(model.device)
-        simulator = model.simulator
-        if config.has_map_error and isinstance(simulator, Simulator):
-            simulator = simulator.on(config.true_map(model.map, errors))
+        simulator = with_map_error(model.simulator, config, errors)
         with torch.no_grad():
             percepts = simulator(model.encoder(images)).cpu()
             blur = blur or Blur(spacing, field, percepts.shape[2:], _coarse(letters.shape))

@@ -22,7 +22,7 @@ from phosight.evaluation.statistics import block_size
 from phosight.evaluation.usage import Usage
 from phosight.networks.model import Model, Output, State
 from phosight.simulation.blur import Blur, correlation
-from phosight.simulation.simulator import Simulator
+from phosight.simulation.simulator import Simulator, with_map_error
 from phosight.training.assembly import Parts
 from phosight.training.config import Config
 from phosight.training.run_folder import Run
@@ -58,9 +58,7 @@ def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True,
     shown = set(np.linspace(0, len(data) * length - 1, _EXAMPLES + 2)[1:-1].round().astype(int).tolist())
     with progress("scoring", len(data) * length, show=len(data) * length > 1000) as advance:
         for whole in data.batches(size=4 if config.has_map_error else _FRAMES_AT_ONCE):
-            simulator, state, before = model.simulator, State(), None
-            if config.has_map_error and isinstance(simulator, Simulator):
-                simulator = simulator.on(config.true_map(model.map, rng))
+            simulator, state, before = with_map_error(model.simulator, config, rng), State(), None
             for batch in _pieces(whole):
                 streams = None if whole.fresh is None else 1
                 output = model.run(batch.images.to(model.device), streams, state, simulator=simulator)

@@ -27,13 +27,14 @@ class Limiter(nn.Module):
         most_active = min(count for count in (budget.active, slots, np.inf) if count is not None)
         steps = np.inf if budget.steps_per_group is None else budget.steps_per_group * budget.groups
         self.most_on_off = min(steps / budget.top_level, most_active)
+        self.caps_on_off = budget.top_level == 1 and self.most_on_off < self.electrodes
 
     def fit_logits(self, logits: Tensor) -> Tensor:
         """Lower each frame's logits until their sigmoids add up to no more than the limits allow.
 
         A graded code is left alone: dimming it would switch nothing off, and could sink it all under threshold.
         """
-        if self.budget.top_level > 1 or self.most_on_off >= self.electrodes:
+        if not self.caps_on_off:
             return logits
         fixed, shift = logits.detach(), torch.zeros_like(logits[:, :1])
         for _ in range(_NEWTON_STEPS):
@@ -54,7 +55,7 @@ class Limiter(nn.Module):
 
     def top_up(self, levels: Tensor, drive: Tensor) -> Tensor:
         """Add electrodes to an on-off code that a cap has spread too thin for rounding to switch much on."""
-        if self.budget.top_level > 1 or self.most_on_off >= self.electrodes:
+        if not self.caps_on_off:
             return levels
         drive, least = drive * self.usable, max(int(_LEAST_USE * self.most_on_off), 1)
         # Dividing by an even spread of numbers samples electrodes in proportion to their drive.

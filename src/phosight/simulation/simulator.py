@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from phosight.common.errors import PhosightError
 from phosight.implant.field import Resolution
+from phosight.implant.map_error import MapError
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.simulation.renderer import Renderer
 
@@ -78,3 +79,10 @@ class GaussianSimulator(Simulator):
 
     def step(self, stimulation: Tensor, state: Tensor | None = None, dt: float | None = None) -> tuple[Tensor, Tensor]:
         return self.renderer(stimulation * self.gain), stimulation[:, :0]
+
+
+def with_map_error(simulator: nn.Module, error: MapError, rng: np.random.Generator) -> nn.Module:
+    """The simulator on one draw of the true map; or itself, if there is no error or it has no map."""
+    if error.has_map_error and isinstance(simulator, Simulator):
+        return simulator.on(error.true_map(simulator.map, rng))
+    return simulator

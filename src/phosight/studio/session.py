@@ -14,7 +14,7 @@ from phosight.deploy.stream import Stream
 from phosight.implant.layouts import open_map
 from phosight.implant.map_error import MapError
 from phosight.networks.model import Model
-from phosight.simulation.simulator import Simulator
+from phosight.simulation.simulator import with_map_error
 from phosight.training.assembly import build_model
 from phosight.training.config import Config
 from phosight.training.run_folder import MANIFEST, Run
@@ -68,8 +68,7 @@ def models(choice: Choice) -> dict[str, Model]:
     chosen[choice.rule] = build_model(config.changed(encoder=choice.rule, max_active=cap), phosphenes)
     error = MapError(position_error=choice.position_error, failure=choice.dropout / 100)
     for each in chosen.values():
-        if error.has_map_error and isinstance(each.simulator, Simulator):
-            each.simulator = each.simulator.on(error.true_map(phosphenes, np.random.default_rng(0)))
+        each.simulator = with_map_error(each.simulator, error, np.random.default_rng(0))
     return chosen
 
 

@@ -13,7 +13,7 @@ from phosight.common.errors import PhosightError
 from phosight.common.progress import progress
 from phosight.data.sets import Batch, ImageSet
 from phosight.networks.model import Model, Output, State
-from phosight.simulation.simulator import Simulator
+from phosight.simulation.simulator import with_map_error
 from phosight.training import checkpoints, hardware
 from phosight.training.config import Config, need
 from phosight.training.losses import Objective
@@ -118,12 +118,10 @@ class Trainer:
         self, batch: Batch, state: State, rng: np.random.Generator, temperature: float = 0, joint: bool = False
     ) -> tuple[Output, Tensor, Tensor]:
         images, targets = (part.to(self.device, non_blocking=True) for part in (batch.images, batch.targets))
-        streams, simulator = None, self.model.simulator
+        streams, simulator = None, with_map_error(self.model.simulator, self.config, rng)
         if batch.fresh is not None:
             streams, going_on = len(batch.fresh), (~batch.fresh).to(self.device, non_blocking=True)
             state = {name: part * going_on.view(-1, *[1] * (part.ndim - 1)) for name, part in state.items()}
-        if self.config.has_map_error and isinstance(simulator, Simulator):
-            simulator = simulator.on(self.config.true_map(self.model.map, rng))
         with hardware.autocast(self.device, self.config.precision):
             output = self.model.run(
                 images, streams, state, temperature=temperature, train_encoder=joint, simulator=simulator

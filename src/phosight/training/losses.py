@@ -60,14 +60,13 @@ class Objective(nn.Module):
         self.config, self.penalties = config, list(parts.penalties)
         self.logarithmic = config.recipe == "default" and parts.loss is None
         self.task = parts.loss or _task_loss(config)
-        self.sites = sites = Sites(model.map, model.field, config.shape)
+        sites = Sites(model.map, model.field, config.shape)
         coarse = config.shape[0] // _COARSE, config.shape[1] // _COARSE
         self.blur = Blur(model.map.spacing, model.field, percept_shape, coarse)
         self.neighbours = Neighbours(model.map, 1, config.cortex_model) if config.costimulation else None
         limiter = model.encoder.limiter
         self.full_scale = limiter.budget.full_scale
-        capped = limiter.budget.top_level == 1 and limiter.most_on_off < len(sites)
-        self.most_on = limiter.most_on_off * self.full_scale if capped else None
+        self.most_on = limiter.most_on_off * self.full_scale if limiter.caps_on_off else None
         # The paper reads the target at each centre; the default recipe looks for a boundary anywhere near it.
         self.reach = 1 if config.recipe == "paper" or config.task != "boundary" else _COARSE
         columns = -(-config.shape[1] // self.reach)
