@@ -46,8 +46,9 @@ def test_letters_are_learned_upright(tmp_path):
 def test_training_under_a_cap_does_not_lean_on_electrodes_it_cannot_have(tmp_path, photos):
     run = phosight.train(data=photos, max_active=8, out=tmp_path / "run", **TINY | {"steps": 300})
     images = run.config.source().splits().training.draw(32, [0], 0).images
-    relaxed = phosight.load(run).encoder.code(images, None, temperature=0.7).stimulation
-    assert 4 < relaxed.sum(1).mean() < 1.25 * 8
+    encoder = phosight.load(run).encoder
+    assert encoder.code(images, None, temperature=0.7).presence.sum(1).mean() == pytest.approx(8, abs=0.5)
+    assert encoder(images).sum(1).tolist() == [8] * 32
 
 
 def test_a_moved_run_gives_its_own_scores(run, tmp_path):
@@ -145,7 +146,7 @@ def test_a_truncated_run_is_refused(run, tmp_path, name):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 2}')
+    (tmp_path / "run.json").write_text('{"format": 3}')
     with pytest.raises(PhosightError, match="newer"):
         phosight.load(tmp_path)
 

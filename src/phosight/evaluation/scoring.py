@@ -1,6 +1,7 @@
 """The one evaluation path: a model, its hard stimulation, and data that it has not seen."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,12 +23,13 @@ from phosight.evaluation.statistics import block_size
 from phosight.evaluation.usage import Usage
 from phosight.networks.model import Model, Output, State
 from phosight.simulation.blur import Blur, correlation
-from phosight.simulation.simulator import Simulator, with_map_error
+from phosight.simulation.simulator import with_map_error
 from phosight.training.assembly import Parts
 from phosight.training.config import Config
 from phosight.training.run_folder import Run
 
 _EXAMPLES = 6
+_PICTURES = "input", "target", "percept", "reconstruction"
 _FRAMES_AT_ONCE = 16
 
 
@@ -49,39 +51,23 @@ def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True,
 
     `observe` adds the observer's accuracy on letters, and `thorough` adds SSIM and FSIM.
     """
-    if config.has_map_error and not isinstance(model.simulator, Simulator):
-        raise PhosightError("map error needs a phosight simulator, which can be moved onto another map")
     columns: dict[str, list[Any]] = defaultdict(list)
-    examples: dict[str, list[Tensor]] = defaultdict(list)
-    usage, roc, rng, blur, thumbnails = Usage(model, config), Roc(), np.random.default_rng(0), None, []
-    length, count = getattr(data, "length", 1), 0
-    shown = set(np.linspace(0, len(data) * length - 1, _EXAMPLES + 2)[1:-1].round().astype(int).tolist())
-    with progress("scoring", len(data) * length, show=len(data) * length > 1000) as advance:
-        for whole in data.batches(size=4 if config.has_map_error else _FRAMES_AT_ONCE):
-            simulator, state, before = with_map_error(model.simulator, config, rng), State(), None
-            for batch in _pieces(whole):
-                streams = None if whole.fresh is None else 1
-                output = model.run(batch.images.to(model.device), streams, state, simulator=simulator)
-                state = State() if streams is None else output.state
-                stimulation, drive, percept, reconstruction = (part.float().cpu() for part in output[:4])
-                output = Output(stimulation, drive, percept, reconstruction, state)
-                blur = blur or Blur(model.map.spacing, model.field, output.percept.shape[2:], config.shape)
-                scores = _scores(output, batch.targets, blur, roc if config.task == "boundary" else None, thorough)
-                if streams:
-                    scores["flicker"], before = _flicker(output.percept, before), output.percept[-1:]
-                if config.cortical:
-                    scores["charge"] = output.stimulation.sum(1).numpy() * config.pulse_width / 1000
-                for name, values in ({"name": batch.names} | scores).items():
-                    columns[name].extend(values)
-                usage.add(output.stimulation)
-                thumbnails.append(nn.functional.adaptive_avg_pool2d(batch.images, 8).flatten(1).numpy())
-                pictures = {"input": batch.images, "target": batch.targets, "percept": output.percept}
-                for row in range(len(batch.images)):
-                    if count in shown:
-                        for name, stack in (pictures | {"reconstruction": output.reconstruction}).items():
-                            examples[name].append(stack[row].clone())
-                    count += 1
-                    advance()
+    usage, roc, blur, thumbnails, examples = Usage(model, config), Roc(), None, [], []
+    length = getattr(data, "length", 1)
+    shown = np.linspace(0, len(data) * length - 1, _EXAMPLES + 2)[1:-1].round()
+    for batch, output, before in _outputs(model, config, data, len(data) * length):
+        blur = blur or Blur(model.map.spacing, model.field, output.percept.shape[2:], config.shape)
+        scores = _scores(output, batch.targets, blur, roc if config.task == "boundary" else None, thorough)
+        if config.video:
+            scores["flicker"] = _flicker(output.percept, before)
+        if config.cortical:
+            scores["charge"] = output.stimulation.sum(1).numpy() * config.pulse_width / 1000
+        rows = np.isin(len(columns["name"]) + np.arange(len(batch.names)), shown)
+        examples.append([stack[rows] for stack in (batch.images, batch.targets, output.percept, output.reconstruction)])
+        for name, values in ({"name": batch.names} | scores).items():
+            columns[name].extend(values)
+        usage.add(output.stimulation)
+        thumbnails.append(nn.functional.adaptive_avg_pool2d(batch.images, 8).flatten(1).numpy())
     per_image = pd.DataFrame(columns)
     metrics: dict[str, Any] = per_image.drop(columns="name").mean().to_dict()
     if config.task == "boundary":
@@ -89,7 +75,7 @@ def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True,
     if observe and isinstance(data, LetterSet):
         metrics["observer_accuracy"] = observer_accuracy(model, data, config)
     metrics = {name: float(value) if np.isfinite(value) else None for name, value in metrics.items()}
-    stacked = {name: torch.stack(rows) for name, rows in examples.items()}
+    stacked = dict(zip(_PICTURES, map(torch.cat, zip(*examples, strict=True)), strict=True))
     block = length if config.video else block_size(np.concatenate(thumbnails))
     return Evaluation(metrics | {"images": len(per_image)}, per_image, stacked, usage, roc, block)
 
@@ -117,9 +103,22 @@ def score_run(run: Run, parts: Parts | None = None, *, observe: bool = True, **c
     return score(model, config, config.source().for_scoring(run.manifest.data_fingerprint), observe=observe)
 
 
-def _pieces(batch: Batch) -> list[Batch]:
-    parts = [slice(start, start + _FRAMES_AT_ONCE) for start in range(0, len(batch.images), _FRAMES_AT_ONCE)]
-    return [Batch(batch.images[part], batch.targets[part], batch.names[part]) for part in parts]
+def _outputs(model: Model, config: Config, data: ImageSet, total: int) -> Iterator[tuple[Batch, Output, Tensor | None]]:
+    """A few images at a time, what the model makes of them, and in a clip the percept just before them."""
+    rng = np.random.default_rng(0)
+    with progress("scoring", total, show=total > 1000) as advance:
+        for whole in data.batches(size=4 if config.has_map_error else _FRAMES_AT_ONCE):
+            simulator, state, before = with_map_error(model.simulator, config, rng), State(), None
+            for start in range(0, len(whole.images), _FRAMES_AT_ONCE):
+                part = slice(start, start + _FRAMES_AT_ONCE)
+                batch = Batch(whole.images[part], whole.targets[part], whole.names[part])
+                output = model.run(
+                    batch.images.to(model.device), 1 if config.video else None, state, simulator=simulator
+                )
+                stimulation, drive, percept, reconstruction = (tensor.float().cpu() for tensor in output[:4])
+                yield batch, Output(stimulation, drive, percept, reconstruction, output.state), before
+                state, before = output.state, percept[-1:]
+                advance(len(percept))
 
 
 def _scores(output: Output, targets: Tensor, blur: Blur, roc: Roc | None, thorough: bool) -> dict[str, Any]:

@@ -5,6 +5,7 @@ import pandas as pd
 from torch import Tensor
 
 from phosight.networks.model import Model
+from phosight.simulation.tissue import Tissue
 from phosight.training.config import Config
 
 
@@ -46,6 +47,6 @@ class Usage:
         """How often each electrode fires and, in µC per second, the charge of one polarity that it passes."""
         table = pd.DataFrame({"electrode": self.names, "share_of_frames": self.fired / self.frames})
         if self.config.cortical:
-            duty = self.config.pulse_width * self.config.frequency * 1e-6
+            duty = Tissue(self.config.pulse_width, self.config.frequency).duty
             table["charge_uc_per_s"] = self.summed / self.frames * duty
         return table

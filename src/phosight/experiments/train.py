@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import torch
 from torch import Tensor, nn
@@ -28,7 +29,7 @@ from phosight.implant.phosphene_map import PhospheneMap
 from phosight.networks.model import Model, Output
 from phosight.networks.rules import RuleEncoder
 from phosight.simulation.cortical import CorticalSimulator
-from phosight.simulation.simulator import Simulator
+from phosight.simulation.simulator import Simulator, with_map_error
 from phosight.training import run_folder
 from phosight.training.assembly import Parts, build_model, calibrate
 from phosight.training.config import Config, need
@@ -38,7 +39,7 @@ from phosight.training.losses import Objective
 from phosight.training.rule_tuning import fit_hed, tune_rule
 from phosight.training.run_folder import Run
 
-_ARCHITECTURE = {"networks", "decoder", "width", "scales", "prior", "estimator"}
+_ARCHITECTURE = {"networks", "decoder", "width", "scales", "prior", "estimator", "knows_map", "knows_thresholds"}
 _MAY_CHANGE_ON_RESUME = {"device", "precision", "data", "map", "vgg"}
 
 
@@ -63,13 +64,9 @@ def train(
     if isinstance(own := parts.simulator, Simulator):
         kind = "cortical" if isinstance(own, CorticalSimulator) else "gaussian"
         values = {"map": own.map, "field": own.field, "simulator": kind} | values
-    if loss is not None:
+    if loss is not None and not (resume and out and not run_folder.is_vacant(Path(out))):
         # Our penalties are weighted for our losses, so beside yours they are off until you set them.
-        values = (
-            values
-            if resume and out and not run_folder.is_vacant(Path(out))
-            else {"readability": 0, "sparsity": 0} | values
-        )
+        values = {"readability": 0, "sparsity": 0, "wear": 0} | values
     phosphenes = values.pop("map") if isinstance(values.get("map"), PhospheneMap) else None
     Config.parse(values)
     team = Team.launched()
@@ -162,8 +159,6 @@ class _Job:
     @classmethod
     def prepare(cls, config: Config, phosphenes: PhospheneMap, parts: Parts) -> "_Job":
         pick_device(config.device)
-        if config.has_map_error and parts.simulator is not None and not isinstance(parts.simulator, Simulator):
-            raise PhosightError("map error needs a phosight simulator, which can be moved onto another map")
         model = build_model(config, phosphenes, parts, config.seed)
         splits = config.source().splits()
         _initialise(model, config, splits)
@@ -172,7 +167,8 @@ class _Job:
                 splits, rule.inputs_are_edges = fit_hed(rule.hed, config, splits), True
             tune_rule(model, splits)
         with torch.no_grad():
-            percept_shape = model.simulator(torch.zeros(1, len(phosphenes))).shape[2:]
+            simulator = with_map_error(model.simulator, config, np.random.default_rng(0))
+            percept_shape = simulator(torch.zeros(1, len(phosphenes))).shape[2:]
         return cls(config, phosphenes, parts, splits, model, Objective(config, model, parts, percept_shape))
 
     def train_restarts(self, run: Run, team: Team) -> list[tuple[Course, dict[str, Tensor]]]:

@@ -1,5 +1,7 @@
 """Error diffusion on any map: electrodes decide in turn, and each hands its rounding error to later neighbours."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from scipy.sparse import csr_array
@@ -10,7 +12,6 @@ from phosight.networks.sampling import Sites, take_columns
 
 PATTERNS = 4
 _FLOYD_STEINBERG = {(0, 1): 7, (1, -1): 3, (1, 0): 5, (1, 1): 1}
-_SHARPNESS = 18.0
 _NEIGHBOURS = 12
 _LATTICE = np.array([[0, 8, 2, 10], [12, 4, 14, 6], [3, 11, 1, 9], [15, 7, 13, 5]])
 _LATTICE_PULL = 1.0
@@ -83,30 +84,24 @@ class Diffusion(nn.Module):
             phase[electrode] = phase[near].max(initial=-1) + 1
         return cls(sites, phase, affinity, leak=1e-9, patterns=1)
 
-    def forward(self, wanted: Tensor, top: int, feedback: Tensor | None = None, temperature: float = 0) -> Tensor:
-        """Levels from 0 to `top`. `feedback` (B, PATTERNS, N) weights the forms of error at each electrode.
+    def split(self, values: Tensor) -> tuple[Tensor, ...]:
+        """(..., N) to one part for each phase."""
+        return take_columns(values, self.order).split(self.sizes, -1)
 
-        Above temperature 0, each decision is a noisy, differentiable sample.
-        """
+    def forward(self, wanted: Tensor, decide: Callable[[Tensor], Tensor], feedback: Tensor | None = None) -> Tensor:
+        """`decide` rounds each phase in turn. `feedback` (B, PATTERNS, N) weights the forms of error."""
         lengths = [size * slots for size, slots in zip(self.sizes, self.slots, strict=True)]
         senders, shares = self.senders.split(lengths), self.shares.split(lengths, 1)
-        weights = None if feedback is None else take_columns(feedback, self.order).split(self.sizes, 2)
+        weights = None if feedback is None else self.split(feedback)
         decided, errors = [], wanted[:, :0]
-        for phase, value in enumerate(take_columns(wanted, self.order).split(self.sizes, 1)):
+        for phase, value in enumerate(self.split(wanted)):
             if self.slots[phase]:
                 arriving = take_columns(errors, senders[phase])[:, None] * shares[phase]
                 arriving = arriving.unflatten(2, (self.slots[phase], -1)).sum(2)
                 value = value + (arriving[:, 0] if weights is None else (arriving * weights[phase]).sum(1))
-            decided.append(_relaxed_round(value, top, temperature) if temperature else value.round().clamp(0, top))
+            decided.append(decide(value))
             errors = torch.cat([errors, value - decided[-1]], 1)
         return take_columns(torch.cat(decided, 1), self.restore)
-
-
-def _relaxed_round(value: Tensor, top: int, temperature: float) -> Tensor:
-    """A binary concrete sample between the two nearest levels."""
-    lower = value.detach().floor().clamp(0, top - 1)
-    noise = torch.rand_like(value).logit(1e-6)
-    return lower + torch.sigmoid((_SHARPNESS * (value - lower - 0.5) + noise) / temperature)
 
 
 def _lattice(sites: Sites) -> np.ndarray:

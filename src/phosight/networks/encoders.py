@@ -8,9 +8,19 @@ from torch import Tensor, nn
 
 from phosight.common.errors import PhosightError
 from phosight.implant.field import Shape
-from phosight.networks.diffusion import PATTERNS, Diffusion
 from phosight.networks.limiter import Limiter
 from phosight.simulation.tissue import Tissue, with_gradient_of
+
+
+class Choice(NamedTuple):
+    """Levels from 0 to the top one, and the drive behind them.
+
+    In a relaxed sample of which electrodes are on, each has its level with a `presence` between 0 and 1.
+    """
+
+    levels: Tensor
+    drive: Tensor
+    presence: Tensor | None = None
 
 
 class Code(NamedTuple):
@@ -18,6 +28,7 @@ class Code(NamedTuple):
     drive: Tensor
     """What was wanted before rounding and limits, as a share of the largest amplitude."""
     state: Tensor | None
+    presence: Tensor | None
 
 
 class Encoder(nn.Module):
@@ -35,24 +46,22 @@ class Encoder(nn.Module):
             step = np.nextafter(step, np.float32(0))
         self.step_size = float(step)
 
-    def choose(self, images: Tensor, state: Tensor | None, temperature: float) -> tuple[Tensor, Tensor]:
-        """Levels from 0 to `top`, and the drive behind them."""
+    def choose(self, images: Tensor, state: Tensor | None, dt: float | None, temperature: float) -> Choice:
         raise NotImplementedError
 
     def code(self, images: Tensor, state: Tensor | None, dt: float | None = None, temperature: float = 0) -> Code:
         """One frame, without waiting for the device. A frame with anything non-finite gives no stimulation."""
         if self.tissue is not None and state is None:
             state = images.new_zeros(images.shape[0], 2, self.limiter.electrodes)
-        levels, drive = self.choose(images, state, temperature)
-        if temperature and self.top == 1:
-            levels = levels * self.limiter.usable
-        else:
+        levels, drive, presence = self.choose(images, state, dt, temperature)
+        if presence is None:
             finite = (drive.detach().sum(1) + levels.detach().sum(1) + images.sum((1, 2, 3))).isfinite()[:, None]
             levels = torch.where(finite, levels, 0)
             allowed = self.limiter(levels.detach(), torch.where(finite, drive, 0))
             levels = with_gradient_of(allowed, levels * self.limiter.usable)
         stimulation = levels * self.step_size
-        return Code(stimulation, drive, self.tissue.advance(stimulation, state, dt) if self.tissue else None)
+        after = self.tissue.advance(stimulation, state, dt, presence) if self.tissue else None
+        return Code(stimulation, drive, after, presence)
 
     def step(
         self, images: Tensor, state: Tensor | None = None, dt: float | None = None
@@ -73,27 +82,6 @@ class Encoder(nn.Module):
         return self.step(images)[0]
 
 
-class LearnedEncoder(Encoder):
-    """A network's logits, rounded by error diffusion or, without it, by the paper's straight-through step."""
-
-    def __init__(
-        self, shape: Shape, limiter: Limiter, tissue: Tissue | None, network: nn.Module, diffusion: Diffusion | None
-    ) -> None:
-        super().__init__(shape, limiter, tissue)
-        self.network, self.diffusion = network, diffusion
-        if diffusion is not None:
-            self.feedback = nn.Parameter(1.5 * torch.eye(PATTERNS)[0])
-
-    def choose(self, images: Tensor, state: Tensor | None, temperature: float) -> tuple[Tensor, Tensor]:
-        logits, local_feedback = self.network(images, state)
-        if self.diffusion is None:
-            return straight_through(logits.sigmoid() * self.top), logits.sigmoid()
-        drive = self.limiter.fit_logits(logits).sigmoid()
-        feedback = self.feedback[:, None] + (0 * drive[:, None] if local_feedback is None else local_feedback)
-        levels = self.diffusion(drive * self.top, self.top, feedback, temperature)
-        return levels if temperature else self.limiter.top_up(levels, drive), drive
-
-
 class OwnEncoder(Encoder):
     """A user's module, which asks for stimulation in the simulator's units. Levels and limits still apply."""
 
@@ -101,12 +89,8 @@ class OwnEncoder(Encoder):
         super().__init__(shape, limiter, None)
         self.network = network
 
-    def choose(self, images: Tensor, state: Tensor | None, temperature: float) -> tuple[Tensor, Tensor]:
+    def choose(self, images: Tensor, state: Tensor | None, dt: float | None, temperature: float) -> Choice:
         wanted = self.network(images).float().flatten(1) / self.step_size
         if wanted.shape[1] != self.limiter.electrodes:
             raise PhosightError(f"your encoder gives {wanted.shape[1]} values for {self.limiter.electrodes} electrodes")
-        return with_gradient_of(wanted.clamp(0, self.top).round(), wanted), wanted / self.top
-
-
-def straight_through(levels: Tensor) -> Tensor:
-    return with_gradient_of(levels.round(), levels)
+        return Choice(with_gradient_of(wanted.clamp(0, self.top).round(), wanted), wanted / self.top)

@@ -1,5 +1,7 @@
 """The default networks. They fold 4x4 pixels into channels and work on that coarse grid, to save time."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -12,7 +14,7 @@ from phosight.simulation import tissue
 
 _FOLD = 4
 _HIDDEN = 32
-_OUTPUT_GAIN, _FEEDBACK_GAIN = 4, 1
+_LOGIT_GAIN, _STRENGTH_GAIN = 4, 2
 _ATTRIBUTES = 6
 _STATE_SCALE = 1 / tissue.HALF_BRIGHT, 1 / 30
 
@@ -59,7 +61,7 @@ def _fold(pictures: Tensor, size: Shape, side: int) -> Tensor:
 class FastEncoder(nn.Module):
     """Image features, read at each phosphene and joined with its attributes, to each electrode's logit and feedback.
 
-    No weight belongs to an electrode, so the same weights serve any map.
+    If `graded`, also to the logit of its strength. No weight belongs to an electrode, so they serve any map.
     """
 
     background: Tensor
@@ -67,13 +69,15 @@ class FastEncoder(nn.Module):
     attributes: Tensor
     state_scale: Tensor
 
-    def __init__(self, sites: Sites, thresholds: np.ndarray, width: int, scales: int, prior: float) -> None:
+    def __init__(
+        self, sites: Sites, thresholds: np.ndarray, width: int, scales: int, prior: float, graded: bool
+    ) -> None:
         super().__init__()
-        self.size, self.prior = _padded(sites.shape, scales), prior
+        self.size, self.prior, self.graded = _padded(sites.shape, scales), prior, graded
         self.trunk, self.local_mean = _trunk(_FOLD**2, width, scales), LocalMean(sites)
         self.from_features, self.from_site = nn.Linear(width, _HIDDEN), nn.Linear(_ATTRIBUTES, _HIDDEN, bias=False)
         self.from_brightness = nn.Parameter(torch.empty(_HIDDEN).uniform_(-0.5, 0.5))
-        self.from_state, self.output = nn.Linear(2, _HIDDEN, bias=False), nn.Linear(_HIDDEN, 1 + PATTERNS)
+        self.from_state, self.output = nn.Linear(2, _HIDDEN, bias=False), nn.Linear(_HIDDEN, 1 + PATTERNS + graded)
         # Training starts from the upright code of the prior alone.
         for weight in (self.output.weight, self.output.bias, self.from_state.weight):
             nn.init.zeros_(weight)
@@ -83,7 +87,7 @@ class FastEncoder(nn.Module):
         self.register_buffer("attributes", torch.tensor(_attributes(sites, thresholds)).float(), persistent=False)
         self.register_buffer("state_scale", torch.tensor(_STATE_SCALE), persistent=False)
 
-    def forward(self, images: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor]:
+    def forward(self, images: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor | None]:
         features = self.trunk(_fold(2.5 * (images - self.background), self.size, _FOLD))
         features = features.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, self.cells)
         brightness = 2 * self.local_mean(images) - 1
@@ -91,8 +95,9 @@ class FastEncoder(nn.Module):
         hidden = hidden + brightness[..., None] * self.from_brightness
         if state is not None:
             hidden = hidden + self.from_state(state.transpose(1, 2) * self.state_scale)
-        logits, feedback = self.output(hidden.relu()).float().transpose(1, 2).split([1, PATTERNS], 1)
-        return _OUTPUT_GAIN * logits[:, 0] + self.prior * brightness, _FEEDBACK_GAIN * feedback
+        outputs = self.output(hidden.relu()).float().transpose(1, 2)
+        logits = _LOGIT_GAIN * outputs[:, 0] + self.prior * brightness
+        return logits, outputs[:, 1 : 1 + PATTERNS], _STRENGTH_GAIN * outputs[:, -1] if self.graded else None
 
 
 def _attributes(sites: Sites, thresholds: np.ndarray) -> np.ndarray:
@@ -104,27 +109,43 @@ def _attributes(sites: Sites, thresholds: np.ndarray) -> np.ndarray:
 
 
 class FastDecoder(nn.Module):
-    """A percept to the logits of an image of `shape`. It knows nothing of the map."""
+    """A percept to the logits of an image of `shape`.
 
+    If it `knows_map`, it is also shown the percept of every electrode at once, so it can tell off from absent.
+    """
+
+    everything_on: Tensor
     input_gain: Tensor
     output_gain: Tensor
 
-    def __init__(self, shape: Shape, width: int, scales: int) -> None:
+    def __init__(self, shape: Shape, width: int, scales: int, knows_map: bool) -> None:
         super().__init__()
         self.shape, self.size = shape, _padded(shape, scales)
         self.trunk, self.output = _trunk((2 * _FOLD) ** 2, width, scales), nn.Conv2d(width, _FOLD**2, 3, padding=1)
+        self.from_map = nn.Conv2d((2 * _FOLD) ** 2, width, 1, bias=False) if knows_map else None
+        self.register_buffer("everything_on", torch.zeros(1, 1, 2 * shape[0], 2 * shape[1]), persistent=False)
         self.register_buffer("input_gain", torch.ones(()))
         self.register_buffer("output_gain", torch.ones(()))
 
     @torch.no_grad()
-    def calibrate(self, brightest_percept: Tensor, start_at: Tensor, two_toned: bool) -> None:
+    def calibrate(self, start_at: Tensor, two_toned: bool) -> None:
         """Scale to this patient's percepts, and start from a blank picture of the given grey."""
-        self.input_gain.copy_(1 / brightest_percept.square().mean().sqrt().clamp(min=1e-6))
+        self.input_gain.copy_(1 / self.everything_on.square().mean().sqrt().clamp(min=1e-6))
         self.output_gain.fill_(3 if two_toned else 1)
         assert self.output.bias is not None
         self.output.bias.copy_(start_at.logit(1e-3) / self.output_gain)
 
     def forward(self, percepts: Tensor) -> Tensor:
-        folded = _fold(percepts, (2 * self.size[0], 2 * self.size[1]), 2 * _FOLD) * self.input_gain
-        logits = functional.pixel_shuffle(self.output(self.trunk(folded)).float() * self.output_gain, _FOLD)
+        stem, *blocks = self.trunk
+        features = self._read(percepts, stem)
+        if self.from_map is not None:
+            features = features + self._read(self.everything_on, self.from_map)
+        for block in blocks:
+            features = block(features)
+        logits = functional.pixel_shuffle(self.output(features).float() * self.output_gain, _FOLD)
         return logits if self.size == self.shape else logits[:, :, : self.shape[0], : self.shape[1]]
+
+    def _read(self, percepts: Tensor, layer: Any) -> Tensor:
+        # Scaling the weights is far cheaper than scaling the percepts.
+        folded = _fold(percepts, (2 * self.size[0], 2 * self.size[1]), 2 * _FOLD)
+        return functional.conv2d(folded, layer.weight * self.input_gain, layer.bias)

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from phosight.implant.limits import Budget
 
 _NEWTON_STEPS = 6
-_LEAST_USE = 0.8
+NEARLY_FULL = 0.8
 
 
 class Limiter(nn.Module):
@@ -26,21 +26,19 @@ class Limiter(nn.Module):
         slots = None if budget.active_per_group is None else budget.active_per_group * budget.groups
         most_active = min(count for count in (budget.active, slots, np.inf) if count is not None)
         steps = np.inf if budget.steps_per_group is None else budget.steps_per_group * budget.groups
-        self.most_on_off = min(steps / budget.top_level, most_active)
-        self.caps_on_off = budget.top_level == 1 and self.most_on_off < self.electrodes
+        most = min(steps / budget.top_level, most_active)
+        self.most_on = int(most) if most < self.electrodes else None
+        """How many electrodes the limits allow at the top level, if not all."""
 
     def fit_logits(self, logits: Tensor) -> Tensor:
-        """Lower each frame's logits until their sigmoids add up to no more than the limits allow.
-
-        A graded code is left alone: dimming it would switch nothing off, and could sink it all under threshold.
-        """
-        if not self.caps_on_off:
+        """Lower each frame's logits until their sigmoids add up to no more than `most_on`."""
+        if self.most_on is None:
             return logits
         fixed, shift = logits.detach(), torch.zeros_like(logits[:, :1])
         for _ in range(_NEWTON_STEPS):
             drive = torch.sigmoid(fixed - shift) * self.usable
             total, slope = drive.sum(1, keepdim=True) + 1e-6, drive * (1 - drive) + 1e-9
-            step = (total / self.most_on_off).log() * total / slope.sum(1, keepdim=True)
+            step = (total / self.most_on).log() * total / slope.sum(1, keepdim=True)
             shift = (shift + step.clamp(-4, 4)).relu()
         if logits.requires_grad:
             # At the limit, raising one electrode lowers all the others.
@@ -50,18 +48,18 @@ class Limiter(nn.Module):
 
     def fit_gain(self, drive: Tensor) -> Tensor:
         """Dim each frame until its drive, in [0, 1], adds up to no more than the limits allow."""
-        most = min(self.most_on_off, self.electrodes)
+        most = self.most_on or self.electrodes
         return drive * (most / (drive.sum(1, keepdim=True) + 1e-6)).clamp(max=1)
 
-    def top_up(self, levels: Tensor, drive: Tensor) -> Tensor:
-        """Add electrodes to an on-off code that a cap has spread too thin for rounding to switch much on."""
-        if not self.caps_on_off:
-            return levels
-        drive, least = drive * self.usable, max(int(_LEAST_USE * self.most_on_off), 1)
+    def top_up(self, on: Tensor, drive: Tensor) -> Tensor:
+        """Add electrodes to a code that was rounded without regard to the cap, and came out far under it."""
+        if self.most_on is None:
+            return on
+        drive, least = drive * self.usable, max(int(NEARLY_FULL * self.most_on), 1)
         # Dividing by an even spread of numbers samples electrodes in proportion to their drive.
-        chance = 1e6 * levels * self.usable + drive / (1e3 * self.tie_break + 1e-3)
-        added = torch.zeros_like(levels).scatter(1, chance.topk(least).indices, 1.0)
-        return torch.maximum(levels, added * (drive.sum(1, keepdim=True) > 0.98 * self.most_on_off))
+        chance = 1e6 * on + drive / (1e3 * self.tie_break + 1e-3)
+        added = torch.zeros_like(on).scatter(1, chance.topk(least).indices, 1.0)
+        return torch.maximum(on, added * (drive.sum(1, keepdim=True) > 0.98 * self.most_on))
 
     def forward(self, levels: Tensor, priority: Tensor) -> Tensor:
         """Switch off the electrodes of lowest priority until every limit holds."""

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from phosight.implant.field import Field, Shape
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.networks.encoders import Encoder
+from phosight.simulation.cortical import CorticalSimulator
 from phosight.simulation.simulator import Simulator
 
 State = dict[str, Tensor]
@@ -31,9 +32,12 @@ class Decoder(nn.Module):
         self.network, self.input_shape = network, (2 * shape[0], 2 * shape[1])
 
     def forward(self, percepts: Tensor) -> Tensor:
-        if percepts.shape[2:] != self.input_shape:
-            percepts = nn.functional.interpolate(percepts, self.input_shape, mode="bilinear", antialias=True)
-        return self.network(percepts).float().sigmoid()
+        return self.network(self.resized(percepts)).float().sigmoid()
+
+    def resized(self, percepts: Tensor) -> Tensor:
+        if percepts.shape[2:] == self.input_shape:
+            return percepts
+        return nn.functional.interpolate(percepts, self.input_shape, mode="bilinear", antialias=True)
 
 
 class Model(nn.Module):
@@ -68,16 +72,19 @@ class Model(nn.Module):
         simulator: nn.Module | None = None,
     ) -> Output:
         """Still images; or, with `streams`, the rows run frame by frame through that many clips, from `state`."""
-        state, codes, percepts = dict(state or {}), [], []
+        state, simulator, frames = dict(state or {}), simulator or self.simulator, []
         for frame in images.split(streams or len(images)):
             with torch.set_grad_enabled(train_encoder and torch.is_grad_enabled()):
-                codes.append(self.encoder.code(frame, state.get("encoder"), temperature=temperature))
-            percept, after = see(simulator or self.simulator, codes[-1].stimulation, state.get("simulator"))
-            percepts.append(percept)
-            parts = {"encoder": codes[-1].state, "simulator": after}
-            state = {name: part for name, part in parts.items() if part is not None}
-        stimulation, drive = torch.cat([code.stimulation for code in codes]), torch.cat([code.drive for code in codes])
-        percept = torch.cat(percepts) if len(percepts) > 1 else percepts[0]
+                code = self.encoder.code(frame, state.get("encoder"), temperature=temperature)
+            sent = code.stimulation if code.presence is None else code.stimulation * code.presence
+            after: Tensor | None
+            if code.presence is not None and isinstance(simulator, CorticalSimulator):
+                percept, after = simulator.relaxed_step(code.stimulation, code.presence, state.get("simulator"))
+            else:
+                percept, after = see(simulator, sent, state.get("simulator"))
+            frames.append((sent, code.drive, percept))
+            state = {name: part for name, part in (("encoder", code.state), ("simulator", after)) if part is not None}
+        stimulation, drive, percept = map(torch.cat, zip(*frames, strict=True)) if frames[1:] else frames[0]
         return Output(stimulation, drive, percept, self.decoder(percept), state)
 
 

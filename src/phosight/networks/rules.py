@@ -1,13 +1,16 @@
 """Conventional preprocessing as encoders, under the same limits as the learned ones."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from phosight.networks.diffusion import Diffusion
-from phosight.networks.encoders import Encoder
+from phosight.networks.encoders import Choice, Encoder
 from phosight.networks.hed import Hed
 from phosight.networks.limiter import Limiter
+from phosight.networks.rounding import nearest_level
 from phosight.networks.sampling import LocalMean, Sites
 from phosight.simulation.tissue import Tissue
 
@@ -51,20 +54,21 @@ class RuleEncoder(Encoder):
     def set_extra_state(self, state: Tensor) -> None:
         self.dials = dict(zip(self.dials, state.tolist(), strict=True))
 
-    def choose(self, images: Tensor, state: Tensor | None, temperature: float) -> tuple[Tensor, Tensor]:
+    def choose(self, images: Tensor, state: Tensor | None, dt: float | None, temperature: float) -> Choice:
         dials, usable = self.dials, self.limiter.usable
         value, graded = self.local_mean(self._picture(images)), dials.get("graded", 0)
         highest = max(round(dials.get("amplitude", 1) * self.top), 1)
         if self.diffusion is not None:
             value = ((value - dials["pivot"]) * dials["gain"] + dials["pivot"]).clamp(0, 1) * dials["dimming"] * usable
             value = value if graded else self.limiter.fit_gain(value)
-            levels = self.diffusion(value * highest, highest) if graded else self.diffusion(value, 1) * highest
+            top = highest if graded else 1
+            levels = self.diffusion(value * top, partial(nearest_level, top=top)) * (highest // top)
         else:
             strength = (0.5 + 0.25 * value / dials["threshold"]).clamp(max=1) if graded else 1
             levels = ((value > dials["threshold"]) * highest * strength).float().round()
         if state is not None:
             levels = (levels + (levels > 0) * (state[:, 1] / self.step_size).round()).clamp(max=self.top)
-        return levels, value
+        return Choice(levels, value)
 
     def _picture(self, images: Tensor) -> Tensor:
         if self.rule == "canny":

@@ -43,6 +43,21 @@ class Neighbours(nn.Module):
         return (values.index_select(1, self.index.flatten()).unflatten(1, self.index.shape) * self.weight).sum(-1)
 
 
+class Visibility(nn.Module):
+    """What an encoder knows of the patient's thresholds."""
+
+    threshold: Tensor
+
+    def __init__(self, simulator: "CorticalSimulator") -> None:
+        super().__init__()
+        self.tissue = simulator.tissue
+        self.register_buffer("threshold", simulator.threshold[None].clone(), persistent=False)
+
+    def least_current(self, state: Tensor | None, dt: float | None) -> Tensor:
+        """Above this, in µA, a phosphene is seen. Without a state, in a first frame at the simulator's rate."""
+        return self.tissue.current_for(self.threshold, state, None if state is None else dt)
+
+
 class CorticalSimulator(Simulator):
     """Amplitudes in µA to percepts in [0, 1]. Size follows the current, so the map's `sigma` is not used.
 
@@ -75,7 +90,7 @@ class CorticalSimulator(Simulator):
         self.crosstalk = Neighbours(phosphenes, 100, cortex_model) if crosstalk else None
         drawn = np.random.default_rng([seed, 1]).normal(tissue.THRESHOLD_MEAN, tissue.THRESHOLD_SD, len(phosphenes))
         # A measured threshold is the amplitude that a long train, before any fading, just makes visible.
-        measured = (phosphenes.threshold - tissue.RHEOBASE) * pulse_width * frequency * 1e-6 * tissue.ACTIVATION_TAU
+        measured = (phosphenes.threshold - tissue.RHEOBASE) * self.tissue.duty * tissue.ACTIVATION_TAU
         self._constant("threshold", np.where(np.isnan(measured), drawn, measured).clip(min=0) * thresholds)
         self._constant("gain", phosphenes.gain * ~phosphenes.dead)
         magnification = cortex.magnification(np.hypot(phosphenes.x, phosphenes.y), cortex_model)
@@ -92,11 +107,7 @@ class CorticalSimulator(Simulator):
         frequency: float | Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """One frame and the state after it. Pulse width (µs) and frequency (Hz) may differ by electrode."""
-        amplitude = stimulation.to(self.gain.dtype).clamp(0.0, self.max_amplitude)
-        if self.max_amplitude is None and self._planned < (largest := float(amplitude.detach().max())) < np.inf:
-            self._plan(2 * largest)
-        if self.crosstalk is not None:
-            amplitude = amplitude + (amplitude > 0) * self.crosstalk(amplitude)
+        amplitude = self._received(stimulation)
         train: dict[str, Any] = {"pulse_width": pulse_width, "frequency": frequency}
         dynamics = replace(self.tissue, **{key: value for key, value in train.items() if value is not None})
         state = dynamics.advance(amplitude, state, dt)
@@ -112,9 +123,26 @@ class CorticalSimulator(Simulator):
         percept = self.renderer(lit * visible, self.size * root)
         return percept.clamp(max=1), state
 
+    def relaxed_step(self, stimulation: Tensor, presence: Tensor, state: Tensor | None) -> tuple[Tensor, Tensor]:
+        """The mean frame and state, if each electrode gets its stimulation with chance `presence` and else none."""
+        amplitude = self._received(stimulation, presence)
+        activation = self.tissue.advance(amplitude, state)[:, 0]
+        lit = tissue.brightness(activation) * self.gain * (activation > self.threshold) * presence
+        percept = self.renderer(lit, self.size * amplitude.sqrt())
+        return percept.clamp(max=1), self.tissue.advance(amplitude, state, presence=presence)
+
     def on(self, true_map: PhospheneMap) -> Self:
         options = self._options | vars(self.tissue)
         return type(self)(true_map, self.shape, self.field, self.sampling, **options).to(self.gain.device)
+
+    def _received(self, stimulation: Tensor, presence: Tensor | float = 1.0) -> Tensor:
+        """The current at each electrode, its neighbours' included."""
+        amplitude = stimulation.to(self.gain.dtype).clamp(0.0, self.max_amplitude)
+        if self.max_amplitude is None and self._planned < (largest := float(amplitude.detach().max())) < np.inf:
+            self._plan(2 * largest)
+        if self.crosstalk is None:
+            return amplitude
+        return amplitude + (amplitude > 0) * self.crosstalk(amplitude * presence)
 
     def _plan(self, amplitude: float) -> None:
         """Prepare the renderer for phosphenes up to the size that `amplitude` gives."""

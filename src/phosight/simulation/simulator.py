@@ -82,7 +82,9 @@ class GaussianSimulator(Simulator):
 
 
 def with_map_error(simulator: nn.Module, error: MapError, rng: np.random.Generator) -> nn.Module:
-    """The simulator on one draw of the true map; or itself, if there is no error or it has no map."""
-    if error.has_map_error and isinstance(simulator, Simulator):
-        return simulator.on(error.true_map(simulator.map, rng))
-    return simulator
+    """The simulator on one draw of the true map, or itself if there is no error."""
+    if not error.has_map_error:
+        return simulator
+    if not isinstance(simulator, Simulator):
+        raise PhosightError("map error needs a phosight simulator, which can be moved onto another map")
+    return simulator.on(error.true_map(simulator.map, rng))

@@ -36,19 +36,28 @@ class Tissue:
     def duty(self) -> float | Tensor:
         return self.pulse_width * self.frequency * 1e-6
 
-    def advance(self, amplitude: Tensor, state: Tensor | None, dt: float | None = None) -> Tensor:
-        """The state after one frame of stimulation."""
+    def advance(
+        self, amplitude: Tensor, state: Tensor | None, dt: float | None = None, presence: Tensor | None = None
+    ) -> Tensor:
+        """The state after one frame of stimulation, or its mean if each electrode is on with chance `presence`."""
         dt = 1 / self.fps if dt is None else dt
         excess = amplitude - RHEOBASE if state is None else amplitude - RHEOBASE - state[:, 1]
         effective = excess.relu()
         if excess.requires_grad:
             effective = with_gradient_of(effective, torch.nn.functional.leaky_relu(excess, _LEAK_BELOW_RHEOBASE))
-        effective = effective * self.duty
+        effective = effective * (self.duty if presence is None else self.duty * presence)
         (activation_kept, activation_gain), (trace_kept, trace_gain) = _euler(dt, ACTIVATION_TAU), _euler(dt, TRACE_TAU)
         activation, trace = effective * activation_gain, effective * (TRACE_RATE * trace_gain)
         if state is not None:
             activation, trace = activation + state[:, 0] * activation_kept, trace + state[:, 1] * trace_kept
         return torch.stack([activation, trace], 1)
+
+    def current_for(self, activation: Tensor, state: Tensor | None, dt: float | None = None) -> Tensor:
+        """The amplitude beyond which one frame passes `activation`."""
+        kept, gain = _euler(1 / self.fps if dt is None else dt, ACTIVATION_TAU)
+        if state is None:
+            return RHEOBASE + activation / (gain * self.duty)
+        return RHEOBASE + state[:, 1] + (activation - state[:, 0] * kept).relu() / (gain * self.duty)
 
 
 def brightness(activation: Tensor) -> Tensor:

@@ -12,15 +12,16 @@ from phosight.data.sets import Batch
 from phosight.implant.limits import Budget
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.networks.diffusion import Diffusion
-from phosight.networks.encoders import Encoder, LearnedEncoder, OwnEncoder
+from phosight.networks.encoders import Encoder, OwnEncoder
 from phosight.networks.fast import FastDecoder, FastEncoder
 from phosight.networks.hed import Hed
+from phosight.networks.learned import LearnedEncoder
 from phosight.networks.limiter import Limiter
 from phosight.networks.model import Decoder, Model, Output
 from phosight.networks.paper import PaperDecoder, PaperEncoder
 from phosight.networks.rules import RuleEncoder
 from phosight.networks.sampling import Sites
-from phosight.simulation.cortical import CorticalSimulator
+from phosight.simulation.cortical import CorticalSimulator, Visibility
 from phosight.simulation.simulator import GaussianSimulator, Simulator
 from phosight.simulation.tissue import RHEOBASE
 from phosight.training.config import Config, need
@@ -72,8 +73,8 @@ def build_model(config: Config, phosphenes: PhospheneMap, parts: Parts | None = 
 
 
 @torch.no_grad()
-def calibrate(model: Model, config: Config, batch: Batch) -> None:
-    """Check that the parts fit together, and scale the default networks to the data and the percepts."""
+def show_map(model: Model) -> Tensor:
+    """The percept of every electrode at once, which the default decoder then keeps."""
     everything_on = model.encoder.limiter.usable[None] * model.encoder.limiter.budget.full_scale
     try:
         brightest = model.simulator(everything_on)
@@ -81,7 +82,15 @@ def calibrate(model: Model, config: Config, batch: Batch) -> None:
         raise PhosightError(f"the simulator does not take this map's {len(model.map)} electrodes: {error}") from error
     if brightest.ndim != 4 or brightest.shape[1] != 1:
         raise PhosightError(f"the simulator must give (batch, 1, height, width), not {tuple(brightest.shape)}")
-    if (shape := model.decoder(brightest).shape[1:]) != batch.targets.shape[1:]:
+    if isinstance(model.decoder, Decoder) and isinstance(model.decoder.network, FastDecoder):
+        model.decoder.network.everything_on.copy_(model.decoder.resized(brightest))
+    return brightest
+
+
+@torch.no_grad()
+def calibrate(model: Model, config: Config, batch: Batch) -> None:
+    """Check that the parts fit together, and scale the default networks to the data and the percepts."""
+    if (shape := model.decoder(show_map(model)).shape[1:]) != batch.targets.shape[1:]:
         raise PhosightError(f"the decoder gives {tuple(shape)}, but targets are {tuple(batch.targets.shape[1:])}")
     boundary = config.task == "boundary"
     for module in model.modules():
@@ -91,14 +100,13 @@ def calibrate(model: Model, config: Config, batch: Batch) -> None:
                 module.output.bias[0] = -0.4
         elif isinstance(module, FastDecoder):
             two_toned = not boundary and bool(((batch.targets - 0.5).abs() > 0.45).float().mean() > 0.9)
-            module.calibrate(brightest, torch.tensor(0.5) if boundary else batch.targets.mean(), two_toned)
+            module.calibrate(torch.tensor(0.5) if boundary else batch.targets.mean(), two_toned)
 
 
 def _decoder(config: Config) -> Decoder:
-    fast = config.decoder == "fast"
-    return Decoder(
-        FastDecoder(config.shape, config.width, need(config.scales)) if fast else PaperDecoder(), config.shape
-    )
+    if config.decoder == "paper":
+        return Decoder(PaperDecoder(), config.shape)
+    return Decoder(FastDecoder(config.shape, config.width, need(config.scales), config.knows_map), config.shape)
 
 
 def _encoder(config: Config, sites: Sites, limiter: Limiter, simulator: nn.Module, own: nn.Module | None) -> Encoder:
@@ -108,17 +116,20 @@ def _encoder(config: Config, sites: Sites, limiter: Limiter, simulator: nn.Modul
     tissue = cortical.tissue if cortical and config.memory else None
     if config.encoder != "learned":
         return RuleEncoder(config.encoder, sites, limiter, tissue, Hed(config.vgg) if config.encoder == "hed" else None)
+    relaxed = config.estimator == "relaxed"
+    visibility = Visibility(cortical) if cortical and relaxed and config.knows_thresholds else None
     network: nn.Module
     if config.networks == "paper":
         network = PaperEncoder(sites.shape, len(sites) if config.linear_head else None)
     else:
         thresholds = cortical.threshold.numpy(force=True) if cortical else np.zeros(len(sites))
-        network = FastEncoder(sites, thresholds, config.width * 3 // 4, need(config.scales), need(config.prior))
+        sizes = config.width * 3 // 4, need(config.scales)
+        network = FastEncoder(sites, thresholds, *sizes, need(config.prior), graded=visibility is not None)
         if config.recipe == "paper":
             # The paper starts from a random code.
             network.output.reset_parameters()
-    diffusion = Diffusion.interleaved(sites, config.diffusion_phases) if config.estimator == "relaxed" else None
-    return LearnedEncoder(sites.shape, limiter, tissue, network, diffusion)
+    diffusion = Diffusion.interleaved(sites, config.diffusion_phases) if relaxed else None
+    return LearnedEncoder(sites.shape, limiter, tissue, network, diffusion, visibility, config.knows_cap)
 
 
 def _require_something_visible(simulator: CorticalSimulator, budget: Budget, sites: Sites, video: bool) -> None:

@@ -43,6 +43,9 @@ class Config(MapOptions, Limits, MapError):
     decoder: Literal["fast", "paper"] | None = None
     linear_head: bool | None = None
     memory: bool | None = None
+    knows_cap: bool = True
+    knows_thresholds: bool = True
+    knows_map: bool = True
     width: int = Field(default=32, ge=16, le=512)
     scales: int | None = Field(default=None, ge=1, le=4)
 
@@ -54,6 +57,7 @@ class Config(MapOptions, Limits, MapError):
     readability: float | None = Field(default=None, ge=0)
     spatial: float | None = Field(default=None, ge=0)
     costimulation: float = Field(default=0, ge=0)
+    wear: float = Field(default=6, ge=0)
     optimiser: Literal["muon", "adam"] | None = None
     lr: float | None = Field(default=None, gt=0)
     batch: int | None = Field(default=None, ge=1, le=65536)
@@ -134,13 +138,13 @@ class Config(MapOptions, Limits, MapError):
 
     def _default_recipe(self, linear_head: bool) -> dict[str, Any]:
         letters, boundary = self.data == LETTERS, self.task == "boundary"
-        tight = self.max_active or self.cortical or self.stimulator or self.channels
+        capped = self.max_active or self.stimulator or self.channels
         fast = "paper" not in (self.networks, self.decoder)
         return {
             "estimator": "relaxed",
             "prior": 0 if boundary else 2.5,
             "sparsity": 0.0018 if letters else 0,
-            "readability": 0.7 if tight else 0.25 if letters else 0.1,
+            "readability": 0.7 if self.cortical else 0.3 if letters or capped else 0.15,
             "spatial": 1 if linear_head else 0.3 if boundary else 0,
             "optimiser": "muon",
             "lr": 8e-3 if fast else 3e-3,

@@ -17,7 +17,6 @@ from phosight.training.config import Config, need
 _PATCH = 32
 _COARSE = 4
 _PIXEL_SHARE = 0.25
-_OVERSHOOT = 0.8
 
 
 def weighted_cross_entropy(probabilities: Tensor, labels: Tensor, weight: float) -> Tensor:
@@ -64,9 +63,7 @@ class Objective(nn.Module):
         coarse = config.shape[0] // _COARSE, config.shape[1] // _COARSE
         self.blur = Blur(model.map.spacing, model.field, percept_shape, coarse)
         self.neighbours = Neighbours(model.map, 1, config.cortex_model) if config.costimulation else None
-        limiter = model.encoder.limiter
-        self.full_scale = limiter.budget.full_scale
-        self.most_on = limiter.most_on_off * self.full_scale if limiter.caps_on_off else None
+        self.full_scale = model.encoder.limiter.budget.full_scale
         # The paper reads the target at each centre; the default recipe looks for a boundary anywhere near it.
         self.reach = 1 if config.recipe == "paper" or config.task != "boundary" else _COARSE
         columns = -(-config.shape[1] // self.reach)
@@ -85,9 +82,9 @@ class Objective(nn.Module):
         total = (fidelity + 1e-9).log() if self.logarithmic else fidelity
         if config.encoder != "learned":
             return total, fidelity
-        if self.most_on is not None:
-            # Relaxed samples pass the limiter by, so without this the encoder learns to overshoot the cap.
-            total = total + _OVERSHOOT * (output.stimulation.sum(1) / self.most_on - 1).relu().mean()
+        if "encoder" in output.state:
+            # Habituation outlasts the frames that gradients pass through, so its later cost is charged now.
+            total = total + config.wear * (output.state["encoder"][:, 1] / self.full_scale).mean()
         if config.readability:
             blurred = self.blur(output.percept).float()
             likeness = correlation(blurred, nn.functional.adaptive_avg_pool2d(targets, blurred.shape[2:]))

@@ -15,6 +15,7 @@ from phosight.data.sets import Batch, Splits
 from phosight.networks.hed import Hed
 from phosight.networks.model import Model, see
 from phosight.networks.rules import Dials, RuleEncoder
+from phosight.training.assembly import show_map
 from phosight.training.config import Config
 
 _IMAGES, _CLIPS, _HED_IMAGES = 48, 2, 48
@@ -45,11 +46,10 @@ def tune_rule(model: Model, splits: Splits) -> None:
 
 def _linear_decoding_error(model: Model, examples: list[Batch]) -> float:
     """Regress each block of the target on the percept's light in the cells around it."""
-    budget, shape = model.encoder.limiter.budget, model.encoder.shape
+    shape = model.encoder.shape
     cells = 32 if len(model.map) > 400 else 16 if len(model.map) > 100 else 8
     grid = max(shape[0] * cells // max(shape), 1), max(shape[1] * cells // max(shape), 1)
-    everything_on = model.simulator(model.encoder.limiter.usable[None] * budget.full_scale)
-    available = functional.adaptive_avg_pool2d(everything_on, grid)
+    available = functional.adaptive_avg_pool2d(show_map(model), grid)
     light = torch.cat([_light(model, batch, grid) for batch in examples]) / (available + 0.2 * available.mean() + 1e-9)
     targets = functional.adaptive_avg_pool2d(
         torch.cat([batch.targets for batch in examples]), (4 * grid[0], 4 * grid[1])
@@ -65,7 +65,7 @@ def _linear_decoding_error(model: Model, examples: list[Batch]) -> float:
 def _light(model: Model, batch: Batch, grid: tuple[int, int]) -> Tensor:
     light, sent, seen = [], None, None
     for frame in batch.images.split(len(batch.images if batch.fresh is None else batch.fresh)):
-        stimulation, _, sent = model.encoder.code(frame, sent)
+        stimulation, _, sent, _ = model.encoder.code(frame, sent)
         percept, seen = see(model.simulator, stimulation, seen)
         light.append(functional.adaptive_avg_pool2d(percept, grid))
     return torch.cat(light)

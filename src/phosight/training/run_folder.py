@@ -19,11 +19,13 @@ from phosight.implant.layouts import open_map
 from phosight.implant.map_files import MapOptions, map_csv, read_map
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.networks.model import Model
-from phosight.training.assembly import Parts, build_model
+from phosight.training.assembly import Parts, build_model, show_map
 from phosight.training.checkpoints import tensor_bytes
 from phosight.training.config import Config
 
-FORMAT = 1
+FORMAT = 2
+_SETTINGS_OF_FORMAT = {1: {"knows_cap": False, "knows_map": False, "knows_thresholds": False, "wear": 0}}
+"""What the runs of an earlier format did, in settings that came after it."""
 MANIFEST, MAP, WEIGHTS, METRICS = "run.json", "map.csv", "weights.safetensors", "metrics.json"
 HISTORY, PER_IMAGE, REPORT = "history.csv", "per_image.csv", "report.html"
 _LOCK, _CHECKPOINTS = ".lock", "checkpoints"
@@ -49,7 +51,8 @@ class Run:
             content = json.loads((self.path / MANIFEST).read_bytes())
             newer = content["format"] > FORMAT
             if not newer:
-                self.manifest = Manifest.parse(content)
+                content["config"] = _SETTINGS_OF_FORMAT.get(content["format"], {}) | content["config"]
+                self.manifest = Manifest.parse(content | {"format": FORMAT})
                 self.config = Config.parse(self.manifest.config)
         except (ValueError, KeyError, TypeError) as error:
             raise PhosightError(f"{self.path / MANIFEST} is truncated or damaged: {error}") from None
@@ -126,6 +129,7 @@ class Run:
         replaced = {role for role in parts.names() if role not in self.manifest.own_parts}
         model = build_model(config, phosphenes, parts)
         load_weights(model, weights, str(self.path), except_for=replaced)
+        show_map(model)
         return model, config
 
     def _verified(self, name: str) -> Path:
