@@ -23,13 +23,19 @@ TASKS = {
     "cortical": {"simulator": "cortical"},
 }
 MAP_ERROR = {"position_error": 0.25, "gain_drift": 0.2, "failure": 0.1}
+# For each task, what is taken out in turn.
 INGREDIENTS = {
-    "everything": {},
-    "straight-through": {"estimator": "ste"},
-    "no-diffusion": {"diffusion_phases": 1},
-    "no-prior": {"prior": 0},
-    "adam": {"optimiser": "adam", "lr": 5e-3},
-    "no-decoder-phase": {"decoder_phase": 0},
+    "letters": {
+        "straight-through": {"estimator": "ste"},
+        "no-diffusion": {"diffusion_phases": 1},
+        "no-prior": {"prior": 0},
+        "adam": {"optimiser": "adam", "lr": 5e-3},
+        "no-decoder-phase": {"decoder_phase": 0},
+        "one-letter": {"second_letter": False},
+    },
+    "capped": {"no-cap": {"knows_cap": False}, "no-map": {"knows_map": False}},
+    "boundaries": {"no-slopes": {"slopes": False}},
+    "cortical": {"no-thresholds": {"knows_thresholds": False}},
 }
 
 
@@ -77,33 +83,33 @@ def map_files() -> None:
         trained(name, map=OUT / f"{name}.csv")
 
 
-def seeds() -> None:
-    for seed in range(5):
-        trained(f"letters-{seed}" if seed else "letters", seed=seed)
-
-
 def map_error() -> None:
-    for name, error in (("short-everything", {}), ("short-tolerant", MAP_ERROR)):
+    for name, error in (("short-letters-everything", {}), ("short-tolerant", MAP_ERROR)):
         run = trained(name, steps=400, **error)
         show(f"{name}, exact map", phosight.evaluate(run, **dict.fromkeys(MAP_ERROR, 0)))
         show(f"{name}, wrong map", phosight.evaluate(run, **MAP_ERROR))
 
 
 def ingredients() -> None:
-    for name, change in INGREDIENTS.items():
-        trained(f"short-{name}", steps=400, **change)
+    for name, changes in INGREDIENTS.items():
+        for without, change in ({"everything": {}} | changes).items():
+            trained(f"short-{name}-{without}", steps=400, **TASKS[name] | change)
+
+
+def canny() -> None:
+    trained("boundaries-canny", encoder="canny", **TASKS["boundaries"])
 
 
 def video() -> None:
-    clips = {"simulator": "cortical", "video": True, "steps": 500}
-    still = trained("video-still", simulator="cortical", fps=10, steps=500)
+    clips = {"simulator": "cortical", "video": True, "steps": 800}
+    still = trained("video-still", simulator="cortical", fps=10, steps=800)
     trained("video-still-decoder", init=still.path, memory=False, decoder_phase=1, **clips)
     trained("video-learned", **clips)
     trained("video-rule", encoder="threshold", **clips)
 
 
 SECTIONS = {"irregular-map": irregular_map, "map-error": map_error, "ingredients": ingredients, "video": video}
-SECTIONS |= {"map-files": map_files, "seeds": seeds}
+SECTIONS |= {"map-files": map_files, "canny": canny}
 for section in sys.argv[4:] or [*TASKS, *SECTIONS]:
     name, _, count = section.partition(":")
     task(name, int(count or 3)) if name in TASKS else SECTIONS[name]()

@@ -76,6 +76,16 @@ def test_gradients_reach_the_past_the_invisible_and_zero():
     assert clip.grad.isfinite().all() and (clip.grad > 0).all()
 
 
+def test_a_relaxed_frame_is_the_mean_of_on_and_off():
+    simulator = phosight.CorticalSimulator(phosight.PhospheneMap([4, 6], 0, threshold=40), 64, FIELD)
+    current = torch.tensor([[100.0, 120]])
+    state = simulator.step(current)[1]
+    on, off = simulator.step(current, state), simulator.step(0 * current, state)
+    relaxed = simulator.relaxed_step(current, torch.full((1, 2), 0.25), state)
+    for mean, lit, dark in zip(relaxed, on, off, strict=True):
+        torch.testing.assert_close(mean, 0.25 * lit + 0.75 * dark)
+
+
 def test_pulse_width_is_an_input():
     simulator = phosight.CorticalSimulator(phosight.PhospheneMap([4], [0]), 32, FIELD)
     usual, wide = (simulator.step(torch.tensor([[80.0]]), pulse_width=width)[1][0, 0, 0] for width in (170, 340))

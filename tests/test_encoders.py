@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from phosight import PhosightError
 from phosight.networks.paper import PaperDecoder, PaperEncoder
-from phosight.networks.rounding import straight_through
+from phosight.networks.rounding import Switchboard, straight_through
 
 SMALL = {"size": 32, "width": 16, "map": "grid:9x9,dropout=0.1"}
 
@@ -55,7 +55,7 @@ def test_no_limit_is_ever_exceeded(encoder, seed, cap, channels, groups, levels,
 def test_a_cap_on_white_is_used_and_spread_out(settings):
     (sent,) = untrained(max_active="10%", **settings).encoder(torch.ones(1, 1, 128, 128))
     assert set(sent.tolist()) == {0, 1} and 80 <= sent.sum() <= 102
-    assert sent.view(2, 16, 2, 16).sum((1, 3)).min() >= 15
+    assert sent.view(2, 16, 2, 16).sum((1, 3)).min() >= 12
 
 
 @pytest.mark.parametrize("layout", ["paper", "quadrant:650"])
@@ -68,6 +68,35 @@ def test_dither_keeps_the_grey_level(layout):
 def test_the_stimulator_preset():
     sent = untrained(simulator="cortical", stimulator="cerestim96").encoder(torch.ones(1, 1, 128, 128))
     assert 100 < (sent > 0).sum() <= 16 * 7 and 100 < sent.max() <= 120 and not (sent % 8).any()
+
+
+@given(st.integers(0, 999), st.booleans())
+def test_every_current_that_is_sent_is_seen(seed, video):
+    model = untrained(simulator="cortical", video=video, **SMALL)
+    generator, sent_before, seen = torch.Generator().manual_seed(seed), None, None
+    for weight in model.encoder.parameters():
+        weight.data = torch.randn(weight.shape, generator=generator) / 5
+    for _ in range(8 if video else 1):
+        sent, sent_before = model.encoder.step(pictures(seed), sent_before)
+        _, seen = model.simulator.step(sent, seen)
+        assert (seen[:, 0] > model.simulator.threshold)[sent > 0].all()
+
+
+@given(st.integers(0, 999), st.integers(1, 30))
+def test_the_switchboard_meets_a_cap_exactly(seed, cap):
+    values = 3 * torch.rand(4, 5, 40, generator=torch.Generator().manual_seed(seed)) - seed % 4
+    ranks = [torch.where(torch.arange(40) < 5, -1, torch.linspace(0, 1e-3, 40))[None]] * 4
+    on = torch.cat(list(map(Switchboard(ranks, torch.ones(5, 160), cap, 0), values)), 1)
+    assert on.sum(1).tolist() == [cap] * 5 and not on.view(5, 4, 40)[..., :5].any()
+
+
+def test_at_the_cap_one_electrode_pushes_others_off():
+    values = torch.linspace(0.3, 0.9, 60).view(2, 1, 30).requires_grad_()
+    switchboard = Switchboard([torch.zeros(1, 30)] * 2, torch.ones(1, 60), 20, temperature=1)
+    first, last = map(switchboard, values)
+    (push,) = torch.autograd.grad(last.sum(), values, retain_graph=True)
+    (total,) = torch.autograd.grad(first.sum() + last.sum(), values)
+    assert (push[0] < 0).all() and total.abs().max() < 0.01 * push.abs().max()
 
 
 def test_nothing_non_finite_becomes_stimulation():

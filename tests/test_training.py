@@ -151,11 +151,14 @@ def test_a_newer_format_is_refused(tmp_path):
         phosight.load(tmp_path)
 
 
-def test_format_1_opens_and_gives_the_same_stimulation():
-    folder = ROOT / "tests" / "format-1"
-    expected = pd.read_csv(folder / "expected.csv", index_col="frame")
-    sent = phosight.load(folder / "run").encoder(phosight.read_image(folder / "scene.png", (32, 32)))
-    assert sent.tolist() == expected.to_numpy().tolist() and 0 < sent.mean() < 1
+@pytest.mark.parametrize("version", range(1, run_folder.FORMAT + 1))
+def test_every_format_opens_and_gives_the_same_stimulation_and_scores(version):
+    folder = ROOT / "tests" / f"format-{version}"
+    expected = pd.read_csv(folder / "expected.csv", index_col="frame").to_numpy("float32")
+    run, scene = phosight.Run(folder / "run"), phosight.read_image(ROOT / "tests" / "format-1" / "scene.png", (32, 32))
+    sent = phosight.load(run).encoder(scene)
+    assert sent.tolist() == expected.tolist() and 0 < (sent > 0).float().mean() < 1
+    assert phosight.evaluate(run)["mse"] == pytest.approx(run.metrics["mse"], rel=0.01)
 
 
 def test_restarts_are_chosen_without_the_validation_data(tmp_path, photos):

@@ -5,7 +5,9 @@ from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
+import torch
 from PIL import Image
+from torch.nn.functional import max_pool2d
 
 from phosight.data.glyphs import ALPHABET, FAMILIES, Glyph, family_glyphs
 from phosight.data.images import as_batch
@@ -13,6 +15,7 @@ from phosight.data.sets import Batch, ImageSet, Splits
 from phosight.implant.field import Shape
 
 SIDE = 128
+_SPARE_LETTERS = 24
 VALIDATION_FAMILIES = ("STIXGeneral", "FiraGO", "Fira Mono")
 TUNING_FAMILIES = ("DejaVu Serif", "Noto Sans")
 TRAINING_FAMILIES = tuple(family for family in FAMILIES if family not in VALIDATION_FAMILIES)
@@ -46,8 +49,22 @@ class LetterSet(ImageSet):
         return np.asarray(canvas.resize(self.shape[::-1], Image.Resampling.BILINEAR))
 
 
-def letter_splits(shape: Shape) -> Splits:
+class LetterPairs(LetterSet):
+    """Training batches get a second letter wherever one fits, since an empty background teaches nothing."""
+
+    def draw(self, count: int, seed: Sequence[int], step: int) -> Batch:
+        batch = super().draw(count + _SPARE_LETTERS, seed, step)
+        (images, spare), cells = batch.images.split([count, _SPARE_LETTERS]), max(min(self.shape) // 16, 1)
+        surroundings = max_pool2d(max_pool2d(images, cells), 3, 1, 1)
+        overlap, best = (surroundings.flatten(1) @ max_pool2d(spare, cells).flatten(1).T).min(1)
+        images = torch.maximum(images, spare[best] * (overlap < 1).view(-1, 1, 1, 1))
+        return Batch(images, images, batch.names[:count])
+
+
+def letter_splits(shape: Shape, pairs: bool = False) -> Splits:
     fitting = [family for family in TRAINING_FAMILIES if family not in TUNING_FAMILIES]
     parts = TRAINING_FAMILIES, fitting, TUNING_FAMILIES, VALIDATION_FAMILIES
-    training, fitted, tuning, validation = (LetterSet(families, shape) for families in parts)
+    training, fitted, tuning, validation = (
+        (LetterPairs if pairs else LetterSet)(families, shape) for families in parts
+    )
     return Splits(training, fitted, tuning, validation, "letters")

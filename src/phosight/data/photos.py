@@ -8,7 +8,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor
 
 from phosight.common import files
 from phosight.common.errors import PhosightError
@@ -75,27 +74,22 @@ class PhotoSet(ImageSet):
         if self.labelled:
             targets = torch.from_numpy(images.boundaries(views[:, -1:])).float()
             if rng is not None:
-                inputs = _relit(inputs, rng)
+                # Boundaries do not depend on exposure, so vary it.
+                inputs = inputs ** torch.from_numpy(np.exp(rng.uniform(-0.5, 0.4, (len(views), 1, 1, 1)))).float()
         else:
             targets = images.as_batch(views[:, -1])
         return Batch(inputs, targets, [self.names[index] for index in indices])
 
     def _view(self, planes: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
-        placement = (rng.uniform(1, _LARGEST_ZOOM), *rng.random(2)) if rng else ()
+        # Which edges are boundaries depends on scale, so labelled photos mostly stay near their own.
+        placement = (
+            (1 + (_LARGEST_ZOOM - 1) * rng.random() ** (3 if self.labelled else 1), *rng.random(2)) if rng else ()
+        )
         box = images.crop_box((planes.shape[2], planes.shape[1]), self.shape, *placement)
         kinds = [np.uint8, np.int32 if self.labelled else np.uint8]
         pictures = [Image.fromarray(plane.astype(kind)) for plane, kind in zip(planes, kinds, strict=False)]
         view = np.stack([images.fit(picture, self.shape, box) for picture in pictures])
         return view[..., ::-1] if rng and rng.random() < 0.5 else view
-
-
-def _relit(photos: Tensor, rng: np.random.Generator) -> Tensor:
-    """Under other light and exposure, which move no boundary."""
-    gamma = torch.from_numpy(rng.uniform(-0.5, 0.4, (len(photos), 1, 1, 1))).float().exp()
-    exposure, haze = torch.from_numpy(rng.standard_normal((2, len(photos), 1, 1, 1), np.float32))
-    patches = torch.from_numpy(rng.standard_normal((len(photos), 1, 4, 4), np.float32))
-    light = 0.2 * torch.nn.functional.interpolate(patches, photos.shape[2:], mode="bilinear") + 0.3 * exposure
-    return (photos**gamma * light.exp() + 0.04 * haze).clamp(0, 1)
 
 
 def _cache(photo: Photo, shape: Shape, for_training: bool) -> Path:

@@ -23,12 +23,13 @@ class Source:
     labelled: bool = False
     clip_length: int = 0
     fps: float = 35
+    second_letter: bool = False
 
     def splits(self) -> Splits:
         if self.labelled and (self.data == LETTERS or self.clip_length):
             raise PhosightError("boundaries need still photos with labels: give --data a labelled folder")
         if self.data == LETTERS:
-            return self._moving_letters() if self.clip_length else letter_splits(self.shape)
+            return self._moving_letters() if self.clip_length else letter_splits(self.shape, self.second_letter)
         return self._recordings() if self.clip_length else self._photos()
 
     def for_scoring(self, trained_on: str) -> ImageSet:

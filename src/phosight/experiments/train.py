@@ -39,7 +39,17 @@ from phosight.training.losses import Objective
 from phosight.training.rule_tuning import fit_hed, tune_rule
 from phosight.training.run_folder import Run
 
-_ARCHITECTURE = {"networks", "decoder", "width", "scales", "prior", "estimator", "knows_map", "knows_thresholds"}
+_ARCHITECTURE = {
+    "networks",
+    "decoder",
+    "width",
+    "scales",
+    "prior",
+    "estimator",
+    "slopes",
+    "knows_map",
+    "knows_thresholds",
+}
 _MAY_CHANGE_ON_RESUME = {"device", "precision", "data", "map", "vgg"}
 
 

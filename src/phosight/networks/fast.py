@@ -70,11 +70,11 @@ class FastEncoder(nn.Module):
     state_scale: Tensor
 
     def __init__(
-        self, sites: Sites, thresholds: np.ndarray, width: int, scales: int, prior: float, graded: bool
+        self, sites: Sites, thresholds: np.ndarray, width: int, scales: int, prior: float, slopes: bool, graded: bool
     ) -> None:
         super().__init__()
-        self.size, self.prior, self.graded = _padded(sites.shape, scales), prior, graded
-        self.trunk, self.local_mean = _trunk(_FOLD**2, width, scales), LocalMean(sites)
+        self.size, self.prior, self.slopes, self.graded = _padded(sites.shape, scales), prior, slopes, graded
+        self.trunk, self.local_mean = _trunk(_FOLD**2 * (1 + 2 * slopes), width, scales), LocalMean(sites)
         self.from_features, self.from_site = nn.Linear(width, _HIDDEN), nn.Linear(_ATTRIBUTES, _HIDDEN, bias=False)
         self.from_brightness = nn.Parameter(torch.empty(_HIDDEN).uniform_(-0.5, 0.5))
         self.from_state, self.output = nn.Linear(2, _HIDDEN, bias=False), nn.Linear(_HIDDEN, 1 + PATTERNS + graded)
@@ -88,7 +88,8 @@ class FastEncoder(nn.Module):
         self.register_buffer("state_scale", torch.tensor(_STATE_SCALE), persistent=False)
 
     def forward(self, images: Tensor, state: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor | None]:
-        features = self.trunk(_fold(2.5 * (images - self.background), self.size, _FOLD))
+        planes = [2.5 * (images - self.background), *(_slopes(images) if self.slopes else ())]
+        features = self.trunk(torch.cat([_fold(plane, self.size, _FOLD) for plane in planes], 1))
         features = features.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, self.cells)
         brightness = 2 * self.local_mean(images) - 1
         hidden = self.from_features(features) + self.from_site(self.attributes)
@@ -98,6 +99,12 @@ class FastEncoder(nn.Module):
         outputs = self.output(hidden.relu()).float().transpose(1, 2)
         logits = _LOGIT_GAIN * outputs[:, 0] + self.prior * brightness
         return logits, outputs[:, 1 : 1 + PATTERNS], _STRENGTH_GAIN * outputs[:, -1] if self.graded else None
+
+
+def _slopes(images: Tensor) -> list[Tensor]:
+    """The step to each pixel's lower and right neighbour, on a log scale, so that faint edges and texture count."""
+    padded = functional.pad(images, (0, 1, 0, 1), mode="replicate")
+    return [0.7 * ((near - images).abs() + 0.01).log() + 2.1 for near in (padded[..., 1:, :-1], padded[..., :-1, 1:])]
 
 
 def _attributes(sites: Sites, thresholds: np.ndarray) -> np.ndarray:

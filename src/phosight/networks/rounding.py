@@ -8,7 +8,7 @@ from torch import Tensor
 from phosight.networks.limiter import NEARLY_FULL
 from phosight.simulation.tissue import with_gradient_of
 
-_SHARPNESS = 18.0
+_SHARPNESS = 13.0
 _FAR = 1e4
 
 
@@ -65,4 +65,7 @@ class Switchboard:
 
 def _log_odds(share: Tensor, temperature: float) -> Tensor:
     odds = _SHARPNESS * (share - 0.5)
-    return (odds + torch.rand_like(share).logit(1e-6)) / temperature if temperature else odds
+    if not temperature:
+        return odds
+    # As it cools, a sample grows both harder and less noisy.
+    return (odds / temperature**2 + torch.rand_like(share).logit(1e-6)) / temperature

@@ -123,8 +123,8 @@ def _encoder(config: Config, sites: Sites, limiter: Limiter, simulator: nn.Modul
         network = PaperEncoder(sites.shape, len(sites) if config.linear_head else None)
     else:
         thresholds = cortical.threshold.numpy(force=True) if cortical else np.zeros(len(sites))
-        sizes = config.width * 3 // 4, need(config.scales)
-        network = FastEncoder(sites, thresholds, *sizes, need(config.prior), graded=visibility is not None)
+        options = config.width * 3 // 4, need(config.scales), need(config.prior), need(config.slopes)
+        network = FastEncoder(sites, thresholds, *options, graded=visibility is not None)
         if config.recipe == "paper":
             # The paper starts from a random code.
             network.output.reset_parameters()

@@ -25,6 +25,7 @@ class Config(MapOptions, Limits, MapError):
     depth: int = Field(default=3, ge=1, le=5)
     vgg: str | None = None
     boundary_weight: float = Field(default=0.925, gt=0, lt=1)
+    second_letter: bool | None = None
     video: bool = False
     clip_seconds: float = Field(default=10, gt=0, le=3600)
     size: int = Field(default=128, ge=32, le=1024)
@@ -43,6 +44,7 @@ class Config(MapOptions, Limits, MapError):
     decoder: Literal["fast", "paper"] | None = None
     linear_head: bool | None = None
     memory: bool | None = None
+    slopes: bool | None = None
     knows_cap: bool = True
     knows_thresholds: bool = True
     knows_map: bool = True
@@ -105,7 +107,7 @@ class Config(MapOptions, Limits, MapError):
 
     def source(self) -> Source:
         length = max(round(self.clip_seconds * need(self.fps)), 2) if self.video else 0
-        return Source(self.data, self.shape, self.task == "boundary", length, need(self.fps))
+        return Source(self.data, self.shape, self.task == "boundary", length, need(self.fps), bool(self.second_letter))
 
     def resolved(self, phosphenes: PhospheneMap) -> Self:
         """With every open default filled in for this map, and paths made absolute."""
@@ -126,6 +128,7 @@ class Config(MapOptions, Limits, MapError):
             "linear_head": linear_head,
             "memory": self.video and self.cortical and (self.networks == "fast" or self.encoder != "learned"),
             "scales": 1 + wide_view + (pixels_apart > 10),
+            "slopes": self.task == "boundary",
             "recipe": recipe,
         }
         defaults |= self._paper_recipe(linear_head) if recipe == "paper" else self._default_recipe(linear_head)
@@ -138,18 +141,19 @@ class Config(MapOptions, Limits, MapError):
 
     def _default_recipe(self, linear_head: bool) -> dict[str, Any]:
         letters, boundary = self.data == LETTERS, self.task == "boundary"
-        capped = self.max_active or self.stimulator or self.channels
+        capped = self.max_active or self.stimulator or self.channels or self.max_current
         fast = "paper" not in (self.networks, self.decoder)
         return {
             "estimator": "relaxed",
+            "second_letter": letters and not capped and not self.video,
             "prior": 0 if boundary else 2.5,
             "sparsity": 0.0018 if letters else 0,
             "readability": 0.7 if self.cortical else 0.3 if letters or capped else 0.15,
-            "spatial": 1 if linear_head else 0.3 if boundary else 0,
+            "spatial": float(linear_head or boundary),
             "optimiser": "muon",
             "lr": 8e-3 if fast else 3e-3,
             "batch": 8,
-            "steps": 2400 if letters else 3000 if boundary else 1000,
+            "steps": 2200 if letters else 2000 if boundary else 1000,
             "decoder_phase": 0.1,
         }
 
@@ -157,7 +161,7 @@ class Config(MapOptions, Limits, MapError):
         """The authors' schedules for experiments 1 (letters), 3 (photos) and 4 (a linear head)."""
         keys = "lr", "batch", "steps", "check_every", "patience"
         schedule = (1e-5, 19, 2080, 25, 15) if self.data == LETTERS else (2e-4, 45, 2250, 30, 80)
-        fixed = {"estimator": "ste", "optimiser": "adam", "spatial": float(linear_head)}
+        fixed = {"estimator": "ste", "optimiser": "adam", "second_letter": False, "spatial": float(linear_head)}
         off = dict.fromkeys(["prior", "sparsity", "readability", "decoder_phase"], 0)
         return fixed | off | dict(zip(keys, (8e-4, 32, 6320, 50, 100) if linear_head else schedule, strict=True))
 

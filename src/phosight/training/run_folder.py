@@ -24,7 +24,9 @@ from phosight.training.checkpoints import tensor_bytes
 from phosight.training.config import Config
 
 FORMAT = 2
-_SETTINGS_OF_FORMAT = {1: {"knows_cap": False, "knows_map": False, "knows_thresholds": False, "wear": 0}}
+_SETTINGS_OF_FORMAT = {
+    1: dict.fromkeys(["knows_cap", "knows_map", "knows_thresholds", "slopes", "second_letter"], False) | {"wear": 0}
+}
 """What the runs of an earlier format did, in settings that came after it."""
 MANIFEST, MAP, WEIGHTS, METRICS = "run.json", "map.csv", "weights.safetensors", "metrics.json"
 HISTORY, PER_IMAGE, REPORT = "history.csv", "per_image.csv", "report.html"
