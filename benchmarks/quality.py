@@ -11,6 +11,7 @@ import numpy as np
 
 import phosight
 from phosight.common.files import write
+from phosight.experiments.sweep import train_all
 from phosight.implant.map_files import map_csv
 
 OUT, BSDS500, CAMVID = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
@@ -91,9 +92,14 @@ def map_error() -> None:
 
 
 def ingredients() -> None:
-    for name, changes in INGREDIENTS.items():
-        for without, change in ({"everything": {}} | changes).items():
-            trained(f"short-{name}-{without}", steps=400, **TASKS[name] | change)
+    """`torchrun` may share these out."""
+    jobs = {
+        f"short-{name}-{without}": TASKS[name] | change | {"steps": 400}
+        for name, changes in INGREDIENTS.items()
+        for without, change in ({"everything": {}} | changes).items()
+    }
+    for name, run in train_all(jobs, OUT).items():
+        show(name, run.metrics)
 
 
 def canny() -> None:

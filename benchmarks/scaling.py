@@ -1,11 +1,11 @@
-"""Times of commands and functions, small and large, on generated inputs. Usage: scaling.py [PHOTO_COUNT ...]"""
+"""Times of every command and public function, small and large, on generated inputs. Usage: scaling.py [SECTION ...]"""
 
 import os
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -15,64 +15,155 @@ from PIL import Image
 from timing import milliseconds, peak_megabytes
 
 import phosight
+from phosight.data.sets import Batch
 from phosight.data.sources import Source
 from phosight.data.video import video_writer
+from phosight.experiments.train import settle
 from phosight.implant.map_files import map_csv
+from phosight.training.assembly import Parts, build_model
+from phosight.training.loop import Trainer
+from phosight.training.losses import Objective
+
+ELECTRODES = 10, 100, 1000, 10_000
+SIDES = 64, 256, 1024
+Work = Callable[[], object]
 
 
-def once(label: str, work: Callable[[], object]) -> None:
-    start = time.perf_counter()
-    work()
-    print(f"{label}: {time.perf_counter() - start:.2f} s (peak so far {peak_megabytes():.0f} MB)", flush=True)
+def once(label: str, sizes: Sequence[object], prepare: Callable[..., Work]) -> None:
+    """Seconds of one call, at each size."""
+    durations = []
+    for size in sizes:
+        work, start = prepare(size), time.perf_counter()
+        work()
+        durations.append(f"{size}: {time.perf_counter() - start:.3g} s")
+    print(f"{label} | {' | '.join(durations)}", flush=True)
 
 
-def command(line: str) -> None:
-    once(
-        f"phosight {line}",
-        partial(subprocess.run, [sys.executable, "-m", "phosight", *line.split()], capture_output=True, check=True),
-    )
+def repeated(label: str, sizes: Sequence[object], prepare: Callable[..., Work]) -> None:
+    """Median milliseconds of a call, at each size."""
+    print(label, *(f"{size}: {milliseconds(prepare(size), 0.2):.3g} ms" for size in sizes), sep=" | ", flush=True)
+
+
+def command(line: str) -> Work:
+    return partial(subprocess.run, [sys.executable, "-m", "phosight", *line.split()], capture_output=True, check=True)
 
 
 def picture(width: int, height: int) -> Image.Image:
     return Image.fromarray(np.random.default_rng(0).integers(0, 256, (40, 60), dtype=np.uint8)).resize((width, height))
 
 
-def main(photo_counts: list[int]) -> None:
-    picture(6000, 4000).convert("RGB").save("large.jpg")
-    picture(1600, 1200).convert("RGB").save("photo.jpg")
-    command("--help")
-    command("train --steps 10 --out run")
-    command("map utah:4 --plot map.png")
-    command("encode run large.jpg --out large")
-    command("simulate large/stimulation.csv --map run --out again")
-    once("read_image, 24 megapixels", partial(phosight.read_image, "large.jpg"))
-    image = phosight.read_image("photo.jpg")
-    phosight.load("run")
-    for count in (10, 100, 1000, 10_000):
-        Path("map.csv").write_text(map_csv(phosight.open_map(f"quadrant:{count}")))
-        once(
-            f"{count} electrodes, from a map file to a stimulation",
-            lambda: phosight.load("run", map="map.csv").encoder(image),
-        )
-        stream = phosight.Stream("run", map="map.csv")
-        print(f"{count} electrodes, Stream: {milliseconds(partial(stream, image), 0.2):.1f} ms a frame")
-    for side in (64, 256, 1024):
-        simulator = phosight.GaussianSimulator(phosight.open_map("paper"), side)
-        print(f"{side} px, simulator: {milliseconds(partial(simulator, torch.ones(1, 1024)), 0.2):.2f} ms a frame")
-    with video_writer(Path("hd.mp4")) as add:
-        for frame in range(100):
-            add(np.roll(picture(1920, 1080), 8 * frame, 1), frame / 25)
-    once("encode, 100 frames of 1080p", partial(phosight.encode, "run", "hd.mp4", out="hd"))
-    for count in photo_counts:
-        Path(f"photos{count}").mkdir()
+def photo(megapixels: int) -> str:
+    if not (path := Path(f"{megapixels}.jpg")).exists():
+        picture(round(1225 * megapixels**0.5), round(816 * megapixels**0.5)).convert("RGB").save(path)
+    return str(path)
+
+
+def photo_folder(count: int) -> str:
+    if not (folder := Path(f"photos{count}")).exists():
+        folder.mkdir()
         for number in range(count):
-            os.link("photo.jpg", f"photos{count}/{number}.jpg")
-        for turn in ("first", "cached"):
-            once(f"{count} photos of 2 megapixels, {turn}", Source(f"photos{count}", (128, 128)).splits)
+            os.link(photo(2), folder / f"{number}.jpg")
+    return str(folder)
+
+
+def map_file(count: int) -> str:
+    rng = np.random.default_rng(count)
+    Path(f"{count}.csv").write_text(map_csv(phosight.PhospheneMap(*rng.normal(0, 3, (2, count)))))
+    return f"{count}.csv"
+
+
+def scattered(count: int) -> phosight.PhospheneMap:
+    return phosight.PhospheneMap.read(map_file(count))
+
+
+def clip(frames: int) -> str:
+    still = np.asarray(picture(1920, 1080))
+    with video_writer(Path(f"{frames}.mp4")) as add:
+        for frame in range(frames):
+            add(np.roll(still, 8 * frame, 1), frame / 25)
+    return f"{frames}.mp4"
+
+
+def training_step(**settings: object) -> Work:
+    config, phosphenes = settle(settings, None)
+    model, images = build_model(config, phosphenes), torch.rand(config.batch, 1, *config.shape)
+    trainer = Trainer(model, Objective(config, model, Parts(), model.simulator.shape), config)
+    return partial(trainer.step, Batch(images, images))
+
+
+def frame(kind: type[phosight.Simulator], count: int, side: int) -> Work:
+    return partial(kind(scattered(count), side), torch.full((1, count), 100.0 if "Cortical" in kind.__name__ else 1.0))
+
+
+def rendering(count: int) -> Work:
+    dots = scattered(count)
+    x, y, sigma = (torch.tensor(values, dtype=torch.float32) for values in (dots.x, dots.y, dots.sigma))
+    return partial(phosight.render, torch.ones(1, count), x, y, sigma, field=(-10, 10, -10, 10))
+
+
+def commands() -> None:
+    """From a cold start, with the fewest steps, so that what is left is the fixed cost."""
+    few = f"data = '{photo_folder(100)}'\nsteps = 10\n"
+    Path("sweep.toml").write_text(f"{few}[sweep]\nseed = [0, 1]\n")
+    lines = [
+        "--help",
+        f"map {map_file(10)} --plot small.png",
+        f"map {map_file(10_000)} --plot large.png",
+        "train --steps 10 --out first",
+        "train --steps 10 --out second",
+        "evaluate run",
+        f"encode run {photo(24)} --out large",
+        "simulate large/stimulation.csv --map run --out again",
+        "export run --out run.onnx",
+        "compare run --seeds 1",
+        "sweep sweep.toml --out sweep",
+        "reproduce 1 --steps 10 --restarts 1 --out first-experiment",
+    ]
+    for line in lines:
+        once("phosight", [line], command)
+
+
+def electrodes() -> None:
+    image = phosight.read_image(photo(2))
+    once("open_map", ELECTRODES, lambda count: partial(phosight.open_map, f"foveal:{count}"))
+    once("PhospheneMap.read", ELECTRODES, lambda count: partial(phosight.PhospheneMap.read, map_file(count)))
+    once("load, onto a map", ELECTRODES, lambda count: partial(phosight.load, "run", map=map_file(count)))
+    repeated("render", ELECTRODES, rendering)
+    for kind in (phosight.GaussianSimulator, phosight.CorticalSimulator):
+        repeated(f"{kind.__name__}, a frame", ELECTRODES, partial(frame, kind, side=256))
+    repeated("Stream, a frame", ELECTRODES, lambda count: partial(phosight.Stream("run", map=map_file(count)), image))
+    repeated("train, a step", ELECTRODES, lambda count: training_step(map=map_file(count)))
+
+
+def pixels() -> None:
+    for kind in (phosight.GaussianSimulator, phosight.CorticalSimulator):
+        repeated(f"{kind.__name__}, a frame, px", SIDES, partial(frame, kind, 1000))
+    repeated("train, a step, px of percept", SIDES, lambda side: training_step(size=side // 2))
+    repeated("read_image, megapixels", (2, 24), lambda size: partial(phosight.read_image, photo(size)))
+    once("encode, frames of 1080p", (25, 250), lambda n: partial(phosight.encode, "run", clip(n), out=f"clip{n}"))
+
+
+def photos() -> None:
+    few = 100, 1000
+    once("encode, photos", few, lambda n: partial(phosight.encode, "run", photo_folder(n), out=f"coded{n}"))
+    once(
+        "simulate, rows", few, lambda n: partial(phosight.simulate, f"coded{n}/stimulation.csv", map="run", out=f"s{n}")
+    )
+    once("evaluate, photos", few, lambda n: partial(phosight.evaluate, "run", data=photo_folder(n)))
+    for turn in ("first", "cached"):
+        once(
+            f"reading photos to train, {turn}",
+            (200, 2000, 20_000),
+            lambda n: Source(photo_folder(n), (128, 128)).splits,
+        )
 
 
 if __name__ == "__main__":
+    sections = {section.__name__: section for section in (commands, electrodes, pixels, photos)}
     with tempfile.TemporaryDirectory() as scratch:
         os.chdir(scratch)
         os.environ["PHOSIGHT_CACHE"] = str(Path(scratch, "cache"))
-        main([int(count) for count in sys.argv[1:]] or [100, 2000, 20_000])
+        phosight.train(data=photo_folder(100), steps=10, out="run")
+        for name in sys.argv[1:] or sections:
+            sections[name]()
+            print(f"peak memory so far: {peak_megabytes():.0f} MB")

@@ -8,6 +8,7 @@ from PIL import Image
 
 from phosight import PhosightError, read_image
 from phosight.data import images
+from phosight.data.letters import letter_splits
 from phosight.data.sources import Source
 
 SHAPE = (32, 32)
@@ -79,3 +80,10 @@ def test_clips_from_videos_and_frame_folders(tmp_path, photos):
     assert (len(splits.training), len(splits.validation)) == (32 // 4 + 9 // 4, 8 // 4)
     batches = [splits.training.draw(4, [0], step) for step in range(2)]
     assert [batch.fresh.tolist() for batch in batches] == [[True, False], [False, True]]
+
+
+def test_a_second_letter_never_touches_the_first_or_reaches_a_score():
+    plain, paired = letter_splits((128, 128)), letter_splits((128, 128), pairs=True)
+    first, both = plain.tuning.draw(8 + 24, [0], 0).images[:8], paired.tuning.draw(8, [0], 0).images
+    assert torch.equal(both[first > 0], first[first > 0]) and both.sum() > 1.2 * first.sum()
+    assert torch.equal(*(next(splits.validation.batches()).images for splits in (plain, paired)))

@@ -18,11 +18,11 @@ from phosight.evaluation.pages import Section, write_page
 from phosight.evaluation.report import HED_NOTE, SCORE_NOTES, brightened, roc_curves
 from phosight.evaluation.scoring import Evaluation, score
 from phosight.evaluation.statistics import confidence_margin, paired_p
-from phosight.experiments.sweep import plain_scores
-from phosight.experiments.train import train_into
+from phosight.experiments.sweep import RESULTS, plain_scores, train_all
 from phosight.networks.rules import RULES
 from phosight.training import run_folder
 from phosight.training.config import need
+from phosight.training.hardware import Team
 from phosight.training.run_folder import Run
 
 MAIN_SCORE = {"intensity": "mse", "perceptual": "fsim", "boundary": "auc"}
@@ -58,24 +58,22 @@ def compare(
     names = [name for name in dict.fromkeys(names) if name != config.encoder]
     shared = {key: value for key, value in subject.manifest.config.items() if key != "map"}
 
-    def trained(name: str, **changes: Any) -> Run:
-        return train_into(folder / name, shared | changes, subject.map, resume=True)
+    def trained(changes: dict[str, dict[str, Any]]) -> dict[str, Run]:
+        return train_all({name: shared | change for name, change in changes.items()}, folder, subject.map)
 
-    screening = {}
+    screening: dict[str, float] = {}
     if options.screen and len(names) > 1:
-        steps = max(round(_SCREENING_SHARE * need(config.steps)), 1)
-        short = {name: trained(f"screen-{name}", encoder=name, steps=steps, restarts=1) for name in names}
-        screening = {
-            name: float(pd.read_csv(each.path / run_folder.HISTORY)["tuning_loss"].iloc[-1])
-            for name, each in short.items()
-        }
+        briefly = {"steps": max(round(_SCREENING_SHARE * need(config.steps)), 1), "restarts": 1}
+        for short in trained({f"screen-{name}": briefly | {"encoder": name} for name in names}).values():
+            screening[short.config.encoder] = float(
+                pd.read_csv(short.path / run_folder.HISTORY)["tuning_loss"].iloc[-1]
+            )
         names = [min(screening, key=screening.__getitem__)]
-    runs: dict[str, list[Run]] = {name: [] for name in (config.encoder, *names)}
-    for seed in range(config.seed, config.seed + options.seeds):
-        for name, group in runs.items():
-            is_subject = (name, seed) == (config.encoder, config.seed)
-            group.append(subject if is_subject else trained(f"{name}-seed{seed}", encoder=name, seed=seed))
-    if any(each.manifest.data_fingerprint != subject.manifest.data_fingerprint for g in runs.values() for each in g):
+    names, every_seed = [config.encoder, *names], range(config.seed, config.seed + options.seeds)
+    pairs = [{"encoder": name, "seed": seed} for seed in every_seed for name in names]
+    done = [subject, *trained({"{encoder}-seed{seed}".format(**pair): pair for pair in pairs[1:]}).values()]
+    runs = {name: [each for each in done if each.config.encoder == name] for name in names}
+    if any(each.manifest.data_fingerprint != subject.manifest.data_fingerprint for each in done):
         raise PhosightError(f"the files in {config.data} have changed since {subject.path} was trained")
     return _publish(runs, screening, folder)
 
@@ -119,8 +117,9 @@ def _publish(runs: dict[str, list[Run]], screening: dict[str, float], folder: Pa
     if screening:
         screened = pd.DataFrame({"rule": list(screening), "loss on the tuning slice": list(screening.values())})
         sections.append(Section("Screening", "Each rule had one run of a tenth of the steps.", screened))
-    write_frame(folder / "results.csv", table)
-    write_page(folder / "report.html", f"phosight comparison: {subject.path.resolve().name}", sections)
+    if Team.launched().leads:
+        write_frame(folder / RESULTS, table)
+        write_page(folder / "report.html", f"phosight comparison: {subject.path.resolve().name}", sections)
     encoders = json.loads(table.set_index("encoder").to_json(orient="index", double_precision=15))
     return {"score": main, "encoders": encoders, "screening": screening, "report": str(folder / "report.html")}
 

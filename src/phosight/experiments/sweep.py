@@ -14,20 +14,21 @@ from phosight.common.settings import normal_keys, read_toml
 from phosight.common.tables import write_frame
 from phosight.evaluation.pages import Section, write_page
 from phosight.experiments.train import settle, train_into
+from phosight.implant.phosphene_map import PhospheneMap
 from phosight.training.hardware import Team
 from phosight.training.run_folder import Run
 
 RESULTS = "results.csv"
 
 
-def train_all(jobs: dict[str, dict[str, Any]], out: Path) -> dict[str, Run]:
+def train_all(jobs: dict[str, dict[str, Any]], out: Path, given: PhospheneMap | None = None) -> dict[str, Run]:
     """Train each job into the folder of its name, having checked all. `torchrun` ranks share them out."""
     for values in jobs.values():
-        config, phosphenes = settle(values, None)
+        config, phosphenes = settle(values, given)
         config.budget(len(phosphenes), in_microamps=config.cortical)
     team = Team.launched()
     for name in list(jobs)[team.rank :: team.size]:
-        train_into(out / name, jobs[name], resume=True)
+        train_into(out / name, jobs[name], given, resume=True)
     team.gather(None)
     return {name: Run(out / name) for name in jobs}
 
