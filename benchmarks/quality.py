@@ -32,6 +32,7 @@ INGREDIENTS = {
         "no-prior": {"prior": 0},
         "adam": {"optimiser": "adam", "lr": 5e-3},
         "no-decoder-phase": {"decoder_phase": 0},
+        "little-decay": {"weight_decay": 0.01},
         "one-letter": {"second_letter": False},
     },
     "capped": {"no-cap": {"knows_cap": False}, "no-map": {"knows_map": False}},

@@ -62,6 +62,7 @@ class Config(MapOptions, Limits, MapError):
     wear: float = Field(default=6, ge=0)
     optimiser: Literal["muon", "adam"] | None = None
     lr: float | None = Field(default=None, gt=0)
+    weight_decay: float = Field(default=0.1, ge=0, le=10)
     batch: int | None = Field(default=None, ge=1, le=65536)
     steps: int | None = Field(default=None, ge=1, le=10**9)
     decoder_phase: float | None = Field(default=None, ge=0, le=1)
@@ -151,9 +152,9 @@ class Config(MapOptions, Limits, MapError):
             "readability": 0.7 if self.cortical else 0.3 if letters or capped else 0.15,
             "spatial": float(linear_head or boundary),
             "optimiser": "muon",
-            "lr": 8e-3 if fast else 3e-3,
+            "lr": 3e-3 if not fast else 6e-3 if letters else 8e-3,
             "batch": 8,
-            "steps": 2200 if letters else 2000 if boundary else 1000,
+            "steps": 2200 if letters else 2600 if boundary else 2000,
             "decoder_phase": 0.1,
         }
 

@@ -56,7 +56,7 @@ class Trainer:
         weights = self.encoder_weights + self.decoder_weights
         if not weights:
             raise PhosightError("there is nothing to train: neither encoder nor decoder has weights")
-        self.optimisers = build_optimisers(weights, need(config.optimiser), need(config.lr))
+        self.optimisers = build_optimisers(weights, need(config.optimiser), need(config.lr), config.weight_decay)
         self.course, self.seed = Course(), [config.seed, restart, self.team.rank]
         self.carried: State = {}
         self.best: dict[str, Tensor] = {}

@@ -10,15 +10,15 @@ from typing import Any
 import torch
 from torch import Tensor
 
-_MOMENTUM, _DECAY = 0.9, 0.01
+_MOMENTUM = 0.9
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
 
 
 class Muon(torch.optim.Optimizer):
     """Steps along the orthogonalised momentum (Jordan et al., 2024), scaled to Adam's usual step size."""
 
-    def __init__(self, matrices: Iterable[Tensor], lr: float) -> None:
-        super().__init__(list(matrices), {"lr": lr})
+    def __init__(self, matrices: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+        super().__init__(list(matrices), {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
@@ -34,7 +34,7 @@ class Muon(torch.optim.Optimizer):
         for shape, members in by_shape.items():
             updates = _orthogonalise(torch.stack([ahead for _, ahead in members]))
             for (weight, _), update in zip(members, updates, strict=True):
-                weight.mul_(1 - group["lr"] * _DECAY)
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.sub_(update.view(weight.shape), alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
 
 
@@ -49,11 +49,13 @@ def _orthogonalise(matrices: Tensor) -> Tensor:
     return matrices
 
 
-def build_optimisers(parameters: Sequence[Tensor], kind: str, lr: float) -> list[torch.optim.Optimizer]:
-    """The optimisers that between them step every parameter."""
+def build_optimisers(
+    parameters: Sequence[Tensor], kind: str, lr: float, weight_decay: float
+) -> list[torch.optim.Optimizer]:
+    """The optimisers that between them step every parameter. Only Muon's weights decay."""
     if kind == "adam":
         return [torch.optim.Adam(parameters, lr, fused=True)] if parameters else []
     matrices = [weight for weight in parameters if weight.ndim > 1 and 1 < len(weight) < weight.numel()]
     others = [weight for weight in parameters if not any(weight is matrix for matrix in matrices)]
-    optimisers: list[torch.optim.Optimizer] = [Muon(matrices, lr)] if matrices else []
+    optimisers: list[torch.optim.Optimizer] = [Muon(matrices, lr, weight_decay)] if matrices else []
     return optimisers + ([torch.optim.Adam(others, lr, betas=(_MOMENTUM, 0.99), fused=True)] if others else [])
