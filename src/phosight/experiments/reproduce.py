@@ -51,32 +51,32 @@ class _Plan:
 
 
 def _letters(plan: _Plan) -> Jobs:
-    return {"paper-method": plan.paper(500, 5), "default-recipe": plan.ours(500)}
+    return {"paper-method": plan.paper(1000, 5), "default-recipe": plan.ours(1000)}
 
 
 def _sparsity(plan: _Plan) -> Jobs:
     a5 = {"lr": 2e-4, "batch": 45, "steps": 1760, "check_every": 20, "patience": 30}
-    jobs = {f"kappa-{kappa:.5f}": plan.paper(200, 2, a5, sparsity=kappa) for kappa in KAPPAS}
-    return jobs | {f"default-recipe-{kappa:.5f}": plan.ours(200, sparsity=kappa) for kappa in KAPPAS[:7:3]}
+    jobs = {f"kappa-{kappa:.5f}": plan.paper(300, 2, a5, sparsity=kappa) for kappa in KAPPAS}
+    return jobs | {f"default-recipe-{kappa:.5f}": plan.ours(300, sparsity=kappa) for kappa in KAPPAS[:7:3]}
 
 
 def _tasks(plan: _Plan) -> Jobs:
-    jobs = {f"end-to-end-{task}": plan.paper(300, 1, task=task, sparsity=0.06) for task in ("intensity", "boundary")}
+    jobs = {f"end-to-end-{task}": plan.paper(600, 1, task=task, sparsity=0.06) for task in ("intensity", "boundary")}
     for depth, batch in _BATCH_AT_DEPTH.items():
         name = "end-to-end-perceptual" if depth == 3 else f"depth-{depth}"
-        jobs[name] = plan.paper(300, 1, {"batch": batch}, task="perceptual", depth=depth, sparsity=0.03)
+        jobs[name] = plan.paper(600, 1, {"batch": batch}, task="perceptual", depth=depth, sparsity=0.03)
     for rule, batches in _RULE_BATCHES.items():
         for task, batch in zip(findings.TASKS, batches, strict=True):
-            jobs[f"{rule}-{task}"] = plan.paper(300, 1, {"batch": batch}, task=task, encoder=rule)
-    return jobs | {f"default-recipe-{task}": plan.ours(300, task=task) for task in findings.TASKS}
+            jobs[f"{rule}-{task}"] = plan.paper(600, 1, {"batch": batch}, task=task, encoder=rule)
+    return jobs | {f"default-recipe-{task}": plan.ours(600, task=task) for task in findings.TASKS}
 
 
 def _maps(plan: _Plan) -> Jobs:
     jobs = {}
     for count in findings.MAP_SIZES:
         where: dict[str, Any] = {"task": "boundary", "map": f"quadrant:{count}"}
-        jobs[f"paper-method-{count}"] = plan.paper(300, 1, sparsity=0.06, spatial=1, boundary_weight=0.7, **where)
-        jobs[f"default-recipe-{count}"] = plan.ours(300, **where)
+        jobs[f"paper-method-{count}"] = plan.paper(600, 1, sparsity=0.06, spatial=1, boundary_weight=0.7, **where)
+        jobs[f"default-recipe-{count}"] = plan.ours(600, **where)
     return jobs
 
 
