@@ -7,7 +7,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 import torch
-from helpers import ROOT, python, write_video
+from helpers import ROOT, TINY, python, untrained, write_video
 from PIL import Image
 
 import phosight
@@ -66,11 +66,20 @@ def test_a_truncated_video_leaves_no_output(run, tmp_path, name, options):
     assert not list((tmp_path / "out").iterdir())
 
 
-def test_a_stream_fades_until_it_is_reset(video_run):
-    stream, white = phosight.Stream(video_run), np.full((60, 80, 3), 255, np.uint8)
-    light = [stream(white).percept.sum() for _ in range(60)]
+def test_a_stream_fades_until_it_is_reset():
+    stream = phosight.Stream(untrained(**TINY | {"map": "foveal:80", "simulator": "cortical", "fps": 10}))
+    white = np.full((60, 80, 3), 255, np.uint8)
+    light = [stream(white).percept.sum() for _ in range(100)]
     stream.reset()
     assert light[-1] < 0.8 * light[0] and stream(white).percept.sum() == light[0]
+
+
+def test_a_video_encoder_answers_fading(video_run):
+    stream, white = phosight.Stream(video_run), np.full((60, 80, 3), 255, np.uint8)
+    frames = [stream(white) for _ in range(60)]
+    stream.reset()
+    assert frames[-1].percept.sum() > 0 and (frames[-1].stimulation != frames[0].stimulation).any()
+    assert (stream(white).stimulation == frames[0].stimulation).all()
     assert 0 <= video_run.metrics["flicker"] <= 1
 
 

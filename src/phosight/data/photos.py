@@ -31,21 +31,22 @@ class PhotoSet(ImageSet):
     @classmethod
     def decode(cls, photos: list[Photo], shape: Shape, *, for_training: bool) -> "PhotoSet":
         """Cache the photos: with room for random crops, or else as exactly the centre view."""
+        folder = files.cache_folder("photos")
+        cached = [folder / f"{files.digest(*_identity(photo), shape, for_training)}.npy" for photo in photos]
+        missing = [(photo, target) for photo, target in zip(photos, cached, strict=True) if not _is_whole(target)]
 
-        def attempt(photo: Photo) -> Path | PhosightError:
+        def attempt(job: tuple[Photo, Path]) -> PhosightError | None:
             try:
-                return _cache(photo, shape, for_training)
+                _store(job[1], _planes(job[0], shape, for_training))
             except PhosightError as error:
                 return error
+            return None
 
-        cached, errors = [], []
-        bar = progress("reading photos", len(photos), show=len(photos) > 1000)
+        errors = []
+        bar = progress("reading photos", len(missing), show=len(missing) > 1000)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool, bar as advance:
-            for outcome in pool.map(attempt, photos):
-                if isinstance(outcome, Path):
-                    cached.append(outcome)
-                else:
-                    errors.append(outcome)
+            for error in pool.map(attempt, missing):
+                errors += [error] if error else []
                 advance()
         if errors:
             raise PhosightError(f"{errors[0]}" + (f" (and {len(errors) - 1} more)" if errors[1:] else ""))
@@ -92,13 +93,14 @@ class PhotoSet(ImageSet):
         return view[..., ::-1] if rng and rng.random() < 0.5 else view
 
 
-def _cache(photo: Photo, shape: Shape, for_training: bool) -> Path:
+def _identity(photo: Photo) -> tuple[list[Path], list[tuple[int, int, int]]]:
+    """Its files, and what changes when one of them does."""
     sources = [photo.path] if photo.labels is None else [photo.path, photo.labels]
     states = [files.existing(source, "image").stat() for source in sources]
-    stamps = [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
-    target = files.cache_folder("photos") / f"{files.digest(sources, stamps, shape, for_training)}.npy"
-    if _is_whole(target):
-        return target
+    return sources, [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
+
+
+def _planes(photo: Photo, shape: Shape, for_training: bool) -> list[np.ndarray]:
     pictures = [images.open_grey(photo.path, max(shape))]
     width, height = pictures[0].size
     if photo.labels is not None:
@@ -113,13 +115,12 @@ def _cache(photo: Photo, shape: Shape, for_training: bool) -> Path:
     if photo.labels is not None:
         regions, renumbered = np.unique(planes[1], return_inverse=True)
         planes[1] = renumbered.reshape(shape).astype(np.min_scalar_type(len(regions)))
-    _store(target, planes)
-    return target
+    return planes
 
 
 def _is_whole(cached: Path) -> bool:
     try:
-        np.load(cached)
+        np.load(cached, mmap_mode="r")
     except (OSError, ValueError, EOFError):
         return False
     return True
