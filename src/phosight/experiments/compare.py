@@ -65,9 +65,8 @@ def compare(
     if options.screen and len(names) > 1:
         briefly = {"steps": max(round(_SCREENING_SHARE * need(config.steps)), 1), "restarts": 1}
         for short in trained({f"screen-{name}": briefly | {"encoder": name} for name in names}).values():
-            screening[short.config.encoder] = float(
-                pd.read_csv(short.path / run_folder.HISTORY)["tuning_loss"].iloc[-1]
-            )
+            history = pd.read_csv(short.path / run_folder.HISTORY)
+            screening[short.config.encoder] = float(history["tuning_loss"].iloc[-1])
         names = [min(screening, key=screening.__getitem__)]
     names, every_seed = [config.encoder, *names], range(config.seed, config.seed + options.seeds)
     pairs = [{"encoder": name, "seed": seed} for seed in every_seed for name in names]
@@ -106,8 +105,9 @@ def _publish(runs: dict[str, list[Run]], screening: dict[str, float], folder: Pa
         f"from a t-test against {config.encoder}, paired over {unit} and Bonferroni-corrected. {SCORE_NOTES} "
     )
     caps_note = "The right end of each line is the encoder as trained; the other points cap it without retraining."
+    by_score = table.set_index("encoder").T.rename_axis("score").reset_index()
     sections = [
-        Section("Scores", method + HED_NOTE * ("hed" in runs), table),
+        Section("Scores", method + HED_NOTE * ("hed" in runs), by_score),
         Section("Percepts", "Each row is scaled so that its brightest pixel is white.", pictures=percept_rows(looks)),
         Section("Reconstructions", pictures={name: look.examples["reconstruction"] for name, look in looks.items()}),
         Section("Quality against active electrodes", caps_note, figure=_trade_off(curves, main)),

@@ -92,10 +92,8 @@ class Objective(nn.Module):
         if config.spatial:
             wanted = nn.functional.max_pool2d(targets, self.reach, ceil_mode=True).flatten(1)[:, self.centres]
             drive = output.drive.clamp(0, 1)
-            total = (
-                total
-                - config.spatial * (wanted * (drive + 1e-7).log() + (1 - wanted) * (1 - drive + 1e-7).log()).mean()
-            )
+            agreement = wanted * (drive + 1e-7).log() + (1 - wanted) * (1 - drive + 1e-7).log()
+            total = total - config.spatial * agreement.mean()
         if self.neighbours is not None:
             share = output.stimulation / self.full_scale
             total = total + config.costimulation * (share * self.neighbours(share)).mean()
