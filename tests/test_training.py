@@ -43,6 +43,12 @@ def test_letters_are_learned_upright(tmp_path):
     assert pd.read_csv(run.path / "per_image.csv")["mse"].mean() == pytest.approx(run.metrics["mse"])
 
 
+def test_the_papers_sparsity_thins_the_code_without_killing_it(tmp_path):
+    settings = TINY | {"recipe": "paper", "lr": 1e-3, "steps": 200, "check_every": 200, "map": "grid:16x16"}
+    run = phosight.train(sparsity=0.08, out=tmp_path / "run", **settings)
+    assert 0.02 < run.metrics["active"] < 0.3 and run.metrics["mse"] < 0.035
+
+
 def test_training_under_a_cap_does_not_lean_on_electrodes_it_cannot_have(tmp_path, photos):
     run = phosight.train(data=photos, max_active=8, out=tmp_path / "run", **TINY | {"steps": 300})
     images = run.config.source().splits().training.draw(32, [0], 0).images

@@ -32,9 +32,10 @@ _SELECTION = (
 DIFFERENCES = Section(
     "What differs from the paper",
     "The fonts are open-licensed ones, and the photos are those given with --data. On the fast networks, the paper's "
-    "method runs for fewer steps, at a higher rate and with fewer restarts; each run's own report lists them. The "
-    "published SSIM took the data range as 2 (our ssim_paper). The authors' decoder could not output anything darker "
-    "than mid-grey on photos, so their intensity and perceptual figures are probably not comparable with ours.",
+    "method runs for fewer steps, at a higher rate and with fewer restarts; each run's own report lists them. There κ "
+    "also rises from 0 over the first 100 steps, and the perceptual loss is taken on patches. The published SSIM took "
+    "the data range as 2 (our ssim_paper). The authors' decoder could not output anything darker than mid-grey on "
+    "photos, so their intensity and perceptual figures are probably not comparable with ours.",
 )
 
 

@@ -126,7 +126,7 @@ class Trainer:
             output = self.model.run(
                 images, streams, state, temperature=temperature, train_encoder=joint, simulator=simulator
             )
-            total, fidelity = self.objective(output, targets)
+            total, fidelity = self.objective(output, targets, self.course.step if joint else math.inf)
         return output, total, fidelity
 
     @torch.no_grad()

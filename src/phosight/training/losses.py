@@ -1,5 +1,6 @@
 """What training minimises."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -17,6 +18,7 @@ from phosight.training.config import Config, need
 _PATCH = 32
 _COARSE = 4
 _PIXEL_SHARE = 0.25
+_EASING_STEPS = 100
 
 
 def weighted_cross_entropy(probabilities: Tensor, labels: Tensor, weight: float) -> Tensor:
@@ -69,16 +71,19 @@ class Objective(nn.Module):
         columns = -(-config.shape[1] // self.reach)
         self.register_buffer("centres", torch.tensor(sites.pixel_index(self.reach, columns)))
 
-    def fidelity(self, output: Output, targets: Tensor) -> Tensor:
+    def fidelity(self, output: Output, targets: Tensor, step: float) -> Tensor:
         kappa, task = need(self.config.sparsity), self.task(output.reconstruction, targets)
+        if self.config.recipe == "paper" and self.config.networks == "fast":
+            # Without batch norm, κ would switch a random code off for good before the decoder has learned to read it.
+            kappa *= min(step / _EASING_STEPS, 1) ** 2
         if self.config.task == "perceptual" and self.logarithmic:
             # A patch says nothing of the rest of the picture, so pixels keep the whole of it in place.
             task = task ** (1 - _PIXEL_SHARE) * nn.functional.mse_loss(output.reconstruction, targets) ** _PIXEL_SHARE
         return (1 - kappa) * task + kappa * output.drive.mean()
 
-    def forward(self, output: Output, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """The total, and its first term as the paper defines it."""
-        config, fidelity = self.config, self.fidelity(output, targets)
+    def forward(self, output: Output, targets: Tensor, step: float = math.inf) -> tuple[Tensor, Tensor]:
+        """The total, and its first term as the paper defines it. Only an update gives its `step`."""
+        config, fidelity = self.config, self.fidelity(output, targets, step)
         total = (fidelity + 1e-9).log() if self.logarithmic else fidelity
         if config.encoder != "learned":
             return total, fidelity
