@@ -156,8 +156,10 @@ def tasks(runs: dict[str, Run]) -> list[Section]:
     claims = {f"{a} has a better {name} than {b}": held for (a, b, name), held in zip(pairs, better, strict=True)}
     deep = [run for name, run in runs.items() if name.startswith("depth") or name == "end-to-end-perceptual"]
     depths = pd.DataFrame([{"depth": run.config.depth} | plain_scores(run) for run in deep])
+    table, first = pd.DataFrame(rows), ["task", "method", "source", *_IMAGE_SCORES, *_BOUNDARY_SCORES]
+    table = table[[*first, *table.columns.drop(first)]]
     return [
-        Section("Results", f"The published figures are on ADE20K. {HED_NOTE}", pd.DataFrame(rows)),
+        Section("Results", f"The published figures are on ADE20K. {HED_NOTE}", table),
         _claims(claims),
         Section("Tests", "Paired t-tests over images or blocks of frames, Bonferroni-corrected.", tests),
         Section("Depths", "The paper chose depth 3.", depths),
