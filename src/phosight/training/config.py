@@ -154,7 +154,7 @@ class Config(MapOptions, Limits, MapError):
             "optimiser": "muon",
             "lr": 3e-3 if not fast else 6e-3 if letters else 8e-3,
             "batch": 8,
-            "steps": 2500 if letters else 2600 if boundary else 2000,
+            "steps": (2500 if self.cortical else 2800) if letters else 2600 if boundary else 2000,
             "decoder_phase": 0.1,
         }
 
