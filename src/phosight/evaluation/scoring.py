@@ -62,7 +62,7 @@ def score(model: Model, config: Config, data: ImageSet, *, observe: bool = True,
             scores["flicker"] = _flicker(output.percept, before)
         if config.cortical:
             scores["charge"] = output.stimulation.sum(1).numpy() * config.pulse_width / 1000
-        rows = np.isin(len(columns["name"]) + np.arange(len(batch.names)), shown)
+        rows = torch.from_numpy(np.isin(len(columns["name"]) + np.arange(len(batch.names)), shown))
         examples.append([stack[rows] for stack in (batch.images, batch.targets, output.percept, output.reconstruction)])
         for name, values in ({"name": batch.names} | scores).items():
             columns[name].extend(values)
