@@ -35,9 +35,13 @@ INGREDIENTS = {
         "little-decay": {"weight_decay": 0.01},
         "one-letter": {"second_letter": False},
     },
-    "capped": {"no-cap": {"knows_cap": False}, "no-map": {"knows_map": False}},
+    "capped": {
+        "no-cap": {"knows_cap": False},
+        "no-map": {"knows_map": False},
+        "no-decoder-phase": {"decoder_phase": 0},
+    },
     "boundaries": {"no-slopes": {"slopes": False}},
-    "cortical": {"no-thresholds": {"knows_thresholds": False}},
+    "cortical": {"no-thresholds": {"knows_thresholds": False}, "no-decoder-phase": {"decoder_phase": 0}},
 }
 
 
