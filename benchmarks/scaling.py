@@ -126,7 +126,7 @@ def commands() -> None:
 def electrodes() -> None:
     image = phosight.read_image(photo(2))
     once("open_map", ELECTRODES, lambda count: partial(phosight.open_map, f"foveal:{count}"))
-    once("PhospheneMap.read", ELECTRODES, lambda count: partial(phosight.PhospheneMap.read, map_file(count)))
+    repeated("PhospheneMap.read", ELECTRODES, lambda count: partial(phosight.PhospheneMap.read, map_file(count)))
     once("load, onto a map", ELECTRODES, lambda count: partial(phosight.load, "run", map=map_file(count)))
     repeated("render", ELECTRODES, rendering)
     for kind in (phosight.GaussianSimulator, phosight.CorticalSimulator):
@@ -144,18 +144,16 @@ def pixels() -> None:
 
 
 def photos() -> None:
-    few = 100, 1000
+    few = 200, 2000
     once("encode, photos", few, lambda n: partial(phosight.encode, "run", photo_folder(n), out=f"coded{n}"))
     once(
         "simulate, rows", few, lambda n: partial(phosight.simulate, f"coded{n}/stimulation.csv", map="run", out=f"s{n}")
     )
     once("evaluate, photos", few, lambda n: partial(phosight.evaluate, "run", data=photo_folder(n)))
+    # A new link marks every other link to the photo as changed, so all are made first.
+    sources = {count: Source(photo_folder(count), (128, 128)) for count in (100, 2000, 20_000)}
     for turn in ("first", "cached"):
-        once(
-            f"reading photos to train, {turn}",
-            (200, 2000, 20_000),
-            lambda n: Source(photo_folder(n), (128, 128)).splits,
-        )
+        once(f"reading photos to train, {turn}", list(sources), lambda count: sources[count].splits)
 
 
 if __name__ == "__main__":
