@@ -38,6 +38,7 @@ INGREDIENTS = {
     "capped": {
         "no-cap": {"knows_cap": False},
         "no-map": {"knows_map": False},
+        "warm": {"temperature": 0.7},
         "no-decoder-phase": {"decoder_phase": 0},
     },
     "boundaries": {"no-slopes": {"slopes": False}},

@@ -53,6 +53,7 @@ class Config(MapOptions, Limits, MapError):
 
     recipe: Literal["default", "paper"] | None = None
     estimator: Literal["relaxed", "ste"] | None = None
+    temperature: float | None = Field(default=None, ge=0.1, le=1)
     diffusion_phases: int = Field(default=4, ge=1, le=16)
     prior: float | None = Field(default=None, ge=0, le=100)
     sparsity: float | None = Field(default=None, ge=0, lt=1)
@@ -146,6 +147,8 @@ class Config(MapOptions, Limits, MapError):
         fast = "paper" not in (self.networks, self.decoder)
         return {
             "estimator": "relaxed",
+            # Warm samples let an encoder spread a cap over a whole photo in fractions, which cannot be delivered.
+            "temperature": 0.45 if capped and not (letters or boundary or self.cortical) else 0.7,
             "second_letter": letters and not capped and not self.video,
             "prior": 0 if boundary else 2.5,
             "sparsity": 0 if not letters else 0.0018 if self.cortical else 0.0007,
@@ -163,7 +166,7 @@ class Config(MapOptions, Limits, MapError):
         keys = "lr", "batch", "steps", "check_every", "patience"
         schedule = (1e-5, 19, 2080, 25, 15) if self.data == LETTERS else (2e-4, 45, 2250, 30, 80)
         fixed = {"estimator": "ste", "optimiser": "adam", "second_letter": False, "spatial": float(linear_head)}
-        off = dict.fromkeys(["prior", "sparsity", "readability", "decoder_phase"], 0)
+        off = dict.fromkeys(["prior", "sparsity", "readability", "decoder_phase"], 0) | {"temperature": 0.7}
         return fixed | off | dict(zip(keys, (8e-4, 32, 6320, 50, 100) if linear_head else schedule, strict=True))
 
 

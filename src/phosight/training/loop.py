@@ -19,7 +19,6 @@ from phosight.training.config import Config, need
 from phosight.training.losses import Objective
 from phosight.training.optimiser import build_optimisers
 
-_FIRST_TEMPERATURE, _LAST_TEMPERATURE = 1.0, 0.7
 _WARM_UP_STEPS, _DECAY_SHARE = 30, 0.7
 _ENCODER_CLIP, _DECODER_CLIP = 1.0, 5.0
 _MONITORED, _SELECTED_ON = 32, 256
@@ -94,7 +93,7 @@ class Trainer:
         joint = done < joint_share and bool(self.encoder_weights)
         temperature = 0.0
         if joint and config.estimator == "relaxed" and hasattr(self.model.encoder, "feedback"):
-            temperature = _FIRST_TEMPERATURE * (_LAST_TEMPERATURE / _FIRST_TEMPERATURE) ** (done / joint_share)
+            temperature = need(config.temperature) ** (done / joint_share)
         self.model.decoder.train()
         self.model.encoder.train(joint)
         output, total, fidelity = self._forward(batch, self.carried, rng, temperature, joint)

@@ -26,7 +26,7 @@ from phosight.training.config import Config
 FORMAT = 2
 _SETTINGS_OF_FORMAT = {
     1: dict.fromkeys(["knows_cap", "knows_map", "knows_thresholds", "slopes", "second_letter"], False)
-    | {"wear": 0, "weight_decay": 0.01}
+    | {"wear": 0, "weight_decay": 0.01, "temperature": 0.7}
 }
 """What the runs of an earlier format did, in settings that came after it."""
 MANIFEST, MAP, WEIGHTS, METRICS = "run.json", "map.csv", "weights.safetensors", "metrics.json"
