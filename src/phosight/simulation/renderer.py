@@ -22,6 +22,14 @@ _BEAD_PITCH = 1.3
 _FARTHEST = 5.0
 
 
+def _reuse_freed_memory() -> None:
+    """Save the page faults of fetching every frame's tensors from the system anew: up to a fifth of a training step.
+
+    glibc keeps freed blocks up to the size of the largest that it has seen freed, at most 32 MiB.
+    """
+    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
+
+
 class Renderer(nn.Module):
     """Draws a map's phosphenes, at their size in the map or any smaller one."""
 
@@ -45,6 +53,7 @@ class Renderer(nn.Module):
         super().__init__()
         if sampling not in ("area", "point"):
             raise PhosightError(f"sampling must be 'area' or 'point', not {sampling!r}")
+        _reuse_freed_memory()
         self.shape, self.sampling = field.shape(resolution), sampling
         per_degree = np.array([[self.shape[0] / field.height], [self.shape[1] / field.width]])
         owner, weight, bead = _beads(phosphenes.elongation, phosphenes.orientation)

@@ -25,7 +25,7 @@ from phosight.simulation.cortical import CorticalSimulator, Visibility
 from phosight.simulation.simulator import GaussianSimulator, Simulator
 from phosight.simulation.tissue import RHEOBASE
 from phosight.training.config import Config, need
-from phosight.training.hardware import private_randomness, reuse_freed_memory, seed_torch
+from phosight.training.hardware import private_randomness, seed_torch
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,6 @@ def build_simulator(config: Config, phosphenes: PhospheneMap, max_amplitude: flo
 
 def build_model(config: Config, phosphenes: PhospheneMap, parts: Parts | None = None, seed: int = 0) -> Model:
     """An untrained model for resolved settings."""
-    reuse_freed_memory()
     parts, sites = parts or Parts(), Sites(phosphenes, need(config.field), config.shape)
     if not sites.usable.any():
         raise PhosightError("no live phosphene lies inside the field")

@@ -42,14 +42,6 @@ def autocast(device: torch.device, precision: str) -> torch.autocast:
     return torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16(device, precision))
 
 
-def reuse_freed_memory() -> None:
-    """Save the page faults of fetching every step's tensors from the system anew: up to a fifth of a CPU step.
-
-    glibc keeps freed blocks up to the size of the largest that it has seen freed, at most 32 MiB.
-    """
-    torch.empty(31 << 20, dtype=torch.uint8, device="cpu")
-
-
 @contextlib.contextmanager
 def private_randomness(device: torch.device | None = None) -> Iterator[None]:
     """Let the block seed and use PyTorch's generators, then put them back as they were."""
