@@ -46,7 +46,8 @@ class PhotoSet(ImageSet):
         bar = progress("reading photos", len(missing), show=len(missing) > 1000)
         with ThreadPoolExecutor(torch.get_num_threads()) as pool, bar as advance:
             for error in pool.map(attempt, missing):
-                errors += [error] if error else []
+                if error:
+                    errors.append(error)
                 advance()
         if errors:
             raise PhosightError(f"{errors[0]}" + (f" (and {len(errors) - 1} more)" if errors[1:] else ""))

@@ -166,7 +166,8 @@ class Config(MapOptions, Limits, MapError):
         keys = "lr", "batch", "steps", "check_every", "patience"
         schedule = (1e-5, 19, 2080, 25, 15) if self.data == LETTERS else (2e-4, 45, 2250, 30, 80)
         fixed = {"estimator": "ste", "optimiser": "adam", "second_letter": False, "spatial": float(linear_head)}
-        off = dict.fromkeys(["prior", "sparsity", "readability", "decoder_phase"], 0) | {"temperature": 0.7}
+        fixed["temperature"] = 0.7
+        off = dict.fromkeys(["prior", "sparsity", "readability", "decoder_phase"], 0)
         return fixed | off | dict(zip(keys, (8e-4, 32, 6320, 50, 100) if linear_head else schedule, strict=True))
 
 
