@@ -61,7 +61,7 @@ def _generate(match: re.Match[str], options: MapOptions) -> PhospheneMap:
         "foveal": lambda: _foveal(count, options.cortex_model, rng),
     }
     layout = builders[kind]()
-    return layout.replace(dead=rng.permutation(len(layout)) < int(flaws.dropout * len(layout)))
+    return layout.replace(sigma_current=0, dead=rng.permutation(len(layout)) < int(flaws.dropout * len(layout)))
 
 
 def _paper(seed: int) -> PhospheneMap:
@@ -74,6 +74,7 @@ def _paper(seed: int) -> PhospheneMap:
         (HALF_VIEW - (row + 0.5) * _PIXEL).ravel(),
         1.5 * _PIXEL,
         gain=0.70762 * (0.5 + draws[2].ravel()),
+        sigma_current=0,
         field=VIEW,
         sampling="point",
     )

@@ -15,7 +15,11 @@ from phosight.common.files import PathLike
 from phosight.implant.field import Field
 
 PADDING_SIGMAS = 3
-NUMBER_COLUMNS = ("x", "y", "sigma", "gain", "threshold", "elongation", "orientation", "cortex_x", "cortex_y")
+SIGMA_CURRENT = 100.0
+THRESHOLD_TRAIN = {"threshold_pulse_width": 170.0, "threshold_frequency": 300.0, "threshold_duration": 166.0}
+"""The train of Fernández et al. (2021), in µs, Hz and ms."""
+_SHAPE_COLUMNS = ("sigma", "sigma_current", "elongation", "orientation")
+NUMBER_COLUMNS = ("x", "y", *_SHAPE_COLUMNS, "gain", "threshold", *THRESHOLD_TRAIN, "cortex_x", "cortex_y")
 
 
 class PhospheneMap:
@@ -24,7 +28,10 @@ class PhospheneMap:
     A NaN in an optional column takes the default: `sigma` a fifth of the distance to the nearest neighbours,
     `gain` 1, `threshold` (µA) drawn by the cortical simulator. `elongation` is the long axis over `sigma`, and
     `orientation` is its angle. `cortex_x` and `cortex_y` (mm) matter only to crosstalk.
-    `field` and `sampling` are what a layout prescribes; `convention` says how a file was read.
+    `sigma_current` is the current (µA) at which `sigma` was measured: 100 by default, and 0 for a size that was not.
+    `threshold_pulse_width` (µs), `threshold_frequency` (Hz) and `threshold_duration` (ms) state the train with which
+    `threshold` was measured. `field` and `sampling` are what a layout prescribes; `convention` says how a file was
+    read.
     """
 
     def __init__(
@@ -41,6 +48,10 @@ class PhospheneMap:
         orientation: ArrayLike | None = None,
         cortex_x: ArrayLike | None = None,
         cortex_y: ArrayLike | None = None,
+        sigma_current: ArrayLike | None = None,
+        threshold_pulse_width: ArrayLike | None = None,
+        threshold_frequency: ArrayLike | None = None,
+        threshold_duration: ArrayLike | None = None,
         field: Sequence[float] | None = None,
         sampling: str = "area",
         convention: str = "",
@@ -58,14 +69,19 @@ class PhospheneMap:
         self.x, self.y = self._column("x", x), self._column("y", y)
         self._require(np.isfinite(self.x) & np.isfinite(self.y), "has no position")
         self.sigma = self._column("sigma", sigma)
+        self.sigma_current = self._column("sigma_current", sigma_current, SIGMA_CURRENT) * ~np.isnan(self.sigma)
         if np.isnan(self.sigma).any():
             self.sigma = self._column("sigma", sigma, self.neighbour_distance(2) / 5)
         self.gain = self._column("gain", gain, 1.0)
         self.threshold = self._column("threshold", threshold)
+        self.threshold_pulse_width = self._train("threshold_pulse_width", threshold_pulse_width)
+        self.threshold_frequency = self._train("threshold_frequency", threshold_frequency)
+        self.threshold_duration = self._train("threshold_duration", threshold_duration)
         self.elongation = self._column("elongation", elongation, 1.0)
         self.orientation = self._column("orientation", orientation, 0.0)
         self.cortex_x, self.cortex_y = self._column("cortex_x", cortex_x), self._column("cortex_y", cortex_y)
         self._require(self.sigma > 0, "needs a size above 0")
+        self._require(self.sigma_current >= 0, "has a negative sigma_current")
         self._require(self.gain >= 0, "has a negative gain")
         self._require(~(self.threshold < 0), "has a negative threshold")
         within = (self.elongation >= 1) & (self.elongation <= bounds.ELONGATION)
@@ -134,6 +150,11 @@ class PhospheneMap:
             raise PhosightError(f"{name} needs one number, or one for each of {len(self)} electrodes") from None
         self._require(~np.isinf(column), f"has an infinite {name}")
         return np.where(np.isnan(column), default, column)
+
+    def _train(self, name: str, values: ArrayLike | None) -> np.ndarray:
+        column = self._column(name, values, np.where(np.isnan(self.threshold), np.nan, THRESHOLD_TRAIN[name]))
+        self._require(~(column < 1), f"has a {name} under 1; pulse width is in µs, frequency in Hz and duration in ms")
+        return column
 
     def _require(self, valid: np.ndarray, problem: str) -> None:
         if not valid.all():
