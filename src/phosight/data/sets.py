@@ -17,6 +17,8 @@ class Batch:
     names: list[str] = field(default_factory=list)
     fresh: Tensor | None = None
     """For clips, whose B rows run frame by frame through `len(fresh)` streams: which streams start from rest."""
+    labels: Tensor | None = None
+    """What a task's own network learns from, where that is not the targets."""
 
 
 class ImageSet(ABC):
