@@ -17,9 +17,10 @@ from phosight.common.settings import Settings
 from phosight.common.tables import csv_text
 from phosight.data import images, video
 from phosight.deploy.gaze import Gaze
-from phosight.deploy.outputs import STIMULATION, output_folder, percept_names, stimulation_writer
+from phosight.deploy.outputs import STIMULATION, output_folder, percept_names
 from phosight.deploy.stream import Stream
 from phosight.implant.map_view import notices
+from phosight.implant.stimulation_tables import stimulation_writer
 from phosight.networks.model import Model
 from phosight.training.assembly import Parts
 from phosight.training.run_folder import Run

@@ -12,10 +12,11 @@ from phosight.common.errors import PhosightError
 from phosight.common.progress import log
 from phosight.data import images, video
 from phosight.deploy.encoding import EncodeOptions
-from phosight.deploy.outputs import output_folder, percept_names, read_stimulation
+from phosight.deploy.outputs import output_folder, percept_names
 from phosight.implant.layouts import open_map
 from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import PhospheneMap
+from phosight.implant.stimulation_tables import read_stimulation
 from phosight.training.assembly import build_simulator
 from phosight.training.config import Config
 from phosight.training.run_folder import Run
