@@ -50,11 +50,15 @@ def family_glyphs(family: str) -> list[Glyph]:
     return [glyph for font in FAMILIES[family].split() for glyph in _font_glyphs(font)]
 
 
-def _font_glyphs(name: str) -> list[Glyph]:
+def font_file(name: str) -> bytes:
+    """The content of one of the fonts in `FAMILIES`."""
     if name in pymupdf_fonts.fontdescriptors:
-        content = pymupdf_fonts.myfont(name)
-    else:
-        content = Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf").read_bytes()
+        return pymupdf_fonts.myfont(name)
+    return Path(matplotlib.get_data_path(), "fonts", "ttf", f"{name}.ttf").read_bytes()
+
+
+def _font_glyphs(name: str) -> list[Glyph]:
+    content = font_file(name)
 
     @functools.cache
     def sized(size: int) -> ImageFont.FreeTypeFont:
