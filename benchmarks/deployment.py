@@ -11,7 +11,7 @@ import torch
 from timing import apart, peak_megabytes, seconds
 
 import phosight
-from phosight.data import images, video
+from phosight.data import images
 from phosight.networks.paper import PaperEncoder
 
 
@@ -66,7 +66,7 @@ def main(run: str, photos: str, clip: str) -> None:
 
 
 if __name__ == "__main__":
-    if Path(sys.argv[2]).suffix in video.SUFFIXES:
+    if Path(sys.argv[2]).is_file():
         print(json.dumps(encode_video(*sys.argv[1:])))
     else:
         main(*sys.argv[1:])

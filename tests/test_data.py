@@ -1,5 +1,8 @@
+import os
 import shutil
+from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 import torch
@@ -8,6 +11,7 @@ from PIL import Image
 
 from phosight import PhosightError, read_image
 from phosight.data import images
+from phosight.data.clips import cache_recording
 from phosight.data.letters import letter_splits
 from phosight.data.sources import Source
 
@@ -87,3 +91,35 @@ def test_a_second_letter_never_touches_the_first_or_reaches_a_score():
     first, both = plain.tuning.draw(8 + 24, [0], 0).images[:8], paired.tuning.draw(8, [0], 0).images
     assert torch.equal(both[first > 0], first[first > 0]) and both.sum() > 1.2 * first.sum()
     assert torch.equal(*(next(splits.validation.batches()).images for splits in (plain, paired)))
+
+
+def test_an_edit_is_noticed_where_ctime_is_the_time_of_creation(tmp_path, monkeypatch):
+    def windows_stat(path, **options):
+        state = os.stat(path, **options)  # noqa: PTH116
+        return os.stat_result(state, {"st_mtime_ns": state.st_mtime_ns, "st_ctime_ns": 0})
+
+    monkeypatch.setattr(Path, "stat", windows_stat)
+    for level in (10, 200):
+        Image.new("L", SHAPE, level).save(tmp_path / "frame.bmp")
+        os.utime(tmp_path / "frame.bmp", (level, level))
+        assert set(cache_recording([tmp_path / "frame.bmp"], SHAPE, 10)[0].read_bytes()) == {level}
+
+
+def test_the_cache_drops_the_least_recently_used_and_nothing_in_use(tmp_path, monkeypatch):
+    monkeypatch.setenv("PHOSIGHT_CACHE", str(tmp_path / "cache"))
+
+    def cached(number):
+        if not (path := tmp_path / f"{number}.bmp").exists():
+            Image.new("L", SHAPE).save(path)
+        return cache_recording([path], SHAPE, 10)[0]
+
+    entries = [cached(number) for number in range(4)]
+    for number, entry in enumerate(entries):
+        os.utime(entry, (100 + number, 100 + number))
+    monkeypatch.setenv("PHOSIGHT_CACHE_GB", "4.5e-6")
+    entries += [cached(0), cached(4)][1:]
+    assert [entry.exists() for entry in entries] == [True, False, True, True, True]
+    monkeypatch.setenv("PHOSIGHT_CACHE_GB", "0")
+    with filelock.FileLock(entries[0].parent / "leases" / f"{103 * 10**9}-another-process"):
+        entries.append(cached(5))
+    assert [entry.exists() for entry in entries] == [True, False, False, True, True, True]

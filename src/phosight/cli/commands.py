@@ -61,7 +61,10 @@ def evaluate(run: RunFolder, as_json: AsJson = False, **flags: Any) -> None:
 
 
 @app.command()
-@with_flags(f"map {MAP} max_active resolution white condition start end gaze zoom side_by_side overwrite set")
+@with_flags(
+    f"map {MAP} max_active resolution white condition start end gaze zoom fit invert input_range side_by_side "
+    "overwrite set"
+)
 def encode(
     run: RunFolder, source: Annotated[str, typer.Argument(metavar="IMAGE|FOLDER|VIDEO")], out: Out, **flags: Any
 ) -> None:

@@ -3,16 +3,19 @@
 import contextlib
 import hashlib
 import os
+import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import filelock
 import platformdirs
 
 from phosight.common.errors import PhosightError
 
 PathLike = str | os.PathLike[str]
 PARTIAL = ".partial-"
+_LOCK = ".lock"
 
 
 @contextlib.contextmanager
@@ -30,6 +33,42 @@ def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
         raise PhosightError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextlib.contextmanager
+def scratch_folder(parent: Path) -> Iterator[Path]:
+    """Yield a folder in `parent` that is removed afterwards. A lock beside it shows that its process is alive."""
+    parent.mkdir(parents=True, exist_ok=True)
+    scratch = parent / f"{PARTIAL}{uuid.uuid4().hex[:8]}"
+    try:
+        with filelock.FileLock(scratch.with_suffix(_LOCK)):
+            scratch.mkdir()
+            yield scratch
+    finally:
+        _remove_scratch(scratch)
+
+
+def clear_abandoned(parent: Path) -> None:
+    """Remove the scratch folders that killed processes left in `parent`."""
+    for scratch in parent.glob(f"{PARTIAL}*"):
+        with contextlib.suppress(OSError):
+            if scratch.is_dir() and not is_locked(scratch.with_suffix(_LOCK)):
+                _remove_scratch(scratch)
+
+
+def _remove_scratch(scratch: Path) -> None:
+    shutil.rmtree(scratch, ignore_errors=True)
+    with contextlib.suppress(OSError):
+        scratch.with_suffix(_LOCK).unlink()
+
+
+def is_locked(lock: Path) -> bool:
+    """Whether a live process holds a lock file."""
+    try:
+        with filelock.FileLock(lock).acquire(blocking=False):
+            return False
+    except filelock.Timeout:
+        return True
 
 
 def write(path: Path, content: str | bytes, *, durable: bool = True) -> None:
@@ -52,6 +91,27 @@ def unused(path: PathLike, overwrite: bool = False) -> Path:
     if target.exists() and not overwrite:
         raise PhosightError(f"{target} already exists: choose another place, or pass --overwrite")
     return target
+
+
+def protect_inputs(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
+    """Refuse an output that is an input under any name: through a link, or in another letter case.
+
+    Inputs that are not paths of files, such as a layout's name or a map in memory, are passed over.
+    """
+    paths = [Path(source).expanduser() for source in inputs if isinstance(source, str | os.PathLike)]
+    protected = set(map(_file_identity, paths)) - {None}
+    for output in outputs:
+        if _file_identity(output) in protected:
+            raise PhosightError(f"{output} is an input and would be replaced: write somewhere else")
+
+
+def _file_identity(path: Path) -> object:
+    try:
+        state = path.stat()
+    except OSError:
+        return None
+    # Some network drives number no files.
+    return (state.st_dev, state.st_ino) if state.st_ino else path.resolve()
 
 
 def digest(*parts: object) -> str:

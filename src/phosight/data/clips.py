@@ -3,15 +3,18 @@
 import math
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import filterfalse, groupby
 from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 
 from phosight.common import files
 from phosight.data import images, video
+from phosight.data.cache import Cache
 from phosight.data.letters import LetterSet
+from phosight.data.listing import NOT_PICTURES, list_folder
 from phosight.data.sets import Batch, ImageSet
 from phosight.implant.field import Shape
 
@@ -93,26 +96,38 @@ class RecordedClips(ClipSet):
 
 
 def find_recordings(root: Path) -> list[list[Path]]:
-    """Each video file, and the images of each folder."""
-    everything = [root] if root.is_file() else sorted(root.rglob("[!.]*"))
-    videos = [[path] for path in everything if path.suffix.lower() in video.SUFFIXES]
-    stills = sorted(images.list_images(root), key=lambda path: (path.parent, len(path.name), path.name))
-    return videos + [list(frames) for _, frames in groupby(stills, key=lambda path: path.parent)]
+    """Each video or animation, and the stills of each folder. What else is there is counted aloud."""
+    if root.is_file():
+        return [[root]]
+    listing = list_folder(root)
+    videos = {*filter(video.is_video, listing.skipped[NOT_PICTURES]), *filterfalse(images.is_still, listing.pictures)}
+    listing.skipped["files that are neither pictures nor videos"] = list(
+        set(listing.skipped.pop(NOT_PICTURES)) - videos
+    )
+    listing.report()
+    stills = sorted(set(listing.pictures) - videos, key=lambda path: (path.parent.parts, len(path.name), path.name))
+    folders = [list(frames) for _, frames in groupby(stills, key=lambda path: path.parent)]
+    return [[path] for path in sorted(videos, key=lambda path: path.parts)] + folders
 
 
 def cache_recording(paths: list[Path], shape: Shape, fps: float) -> tuple[Path, range]:
     """Decode a recording once, at `fps`; images count as one frame each."""
-    stamps = [(path.resolve(), path.stat().st_size, path.stat().st_ctime_ns) for path in paths]
-    cache = files.cache_folder("clips") / f"{files.digest(stamps, shape, fps)}.bin"
-    if not cache.exists():
-        with files.atomic(cache) as scratch, scratch.open("wb") as out:
-            if paths[0].suffix.lower() in video.SUFFIXES:
-                written = 0
-                for frame in video.read_frames(paths[0], max(shape)):
-                    while written / fps <= frame.time + 1e-6:
-                        out.write(images.fit(frame.image, shape).tobytes())
-                        written += 1
-            else:
-                for path in paths:
-                    out.write(images.fit(images.open_grey(path, max(shape)), shape).tobytes())
-    return cache, range(cache.stat().st_size // math.prod(shape))
+    cache = Cache("clips")
+    entry = cache.entry([files.existing(path, "recording").resolve() for path in paths], shape, fps, suffix=".bin")
+    if not entry.exists():
+        with files.atomic(entry) as scratch, scratch.open("wb") as out:
+            for picture in _pictures(paths, max(shape), fps):
+                out.write(images.fit(picture, shape).tobytes())
+        cache.trim()
+    return entry, range(entry.stat().st_size // math.prod(shape))
+
+
+def _pictures(paths: list[Path], side: int, fps: float) -> Iterator[Image.Image]:
+    if paths[1:] or images.is_still(paths[0]):
+        yield from (images.open_grey(path, side) for path in paths)
+        return
+    count = 0
+    for frame in video.read_frames(paths[0], side):
+        while count / fps <= frame.time + 1e-6:
+            yield frame.image
+            count += 1

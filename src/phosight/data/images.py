@@ -1,72 +1,60 @@
 """Image files as a viewer shows them, in grey, and label files as region numbers."""
 
-import contextlib
-import os
-import warnings
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from torch import Tensor
 
-from phosight.common import bounds, files
-from phosight.common.errors import PhosightError
+from phosight.common import files
+from phosight.common.progress import log
+from phosight.data.framing import Framing
+from phosight.data.grey import Range, to_grey
+from phosight.data.image_files import PERCEPT_MARK, NoPicture, is_animation, opened
+from phosight.data.listing import list_folder
 from phosight.implant.field import Shape
 
-# The last two cannot be read, and are listed so that they are refused instead of skipped.
-SUFFIXES = {".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm"}
-SUFFIXES |= {".heic", ".heif"}
 Box = tuple[float, float, float, float]
+# Their further frames are previews or layers of the one picture.
+_ONE_PICTURE = {"MPO", "PSD"}
 
 
 def list_images(folder: Path) -> list[Path]:
-    """Every image under a folder, in name order, leaving out hidden files and ADE20K's mask files."""
-    found = []
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        masked = {name.removesuffix("_seg.png") for name in names if name.endswith("_seg.png")}
-        folders[:] = [name for name in folders if not name.startswith((".", "__MACOSX")) and name not in masked]
-        for name in names:
-            is_mask = name.endswith("_seg.png") or ("_parts_" in name and name.split("_parts_")[0] in masked)
-            if not name.startswith(".") and not is_mask and name[name.rfind(".") :].lower() in SUFFIXES:
-                found.append(Path(parent, name))
-    return sorted(found)
+    """Every image under a folder, in name order. What else is there is counted aloud."""
+    listing = list_folder(folder)
+    listing.report()
+    return listing.pictures
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
+def is_still(path: Path) -> bool:
+    """Whether a file is one picture, and not an animation or a video."""
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path) as image:
-            bounds.check(image.width * image.height, bounds.IMAGE_PIXELS, "pixels")
-            yield image
-    except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-        cause = "not in a known image format" if isinstance(error, Image.UnidentifiedImageError) else error
-        raise PhosightError(f"cannot read image {path}: {cause}") from None
+        with opened(path):
+            named_as_picture = path.suffix.lower() in Image.EXTENSION
+    except NoPicture:
+        return False
+    if not named_as_picture:
+        # A camera's stream of JPEGs begins like a single one.
+        from phosight.data.video import is_video
+
+        if is_video(path):
+            return False
+    return not is_animation(path)
 
 
-def open_grey(path: Path, side: int) -> Image.Image:
+def open_grey(path: Path, side: int, input_range: Range | None = None) -> Image.Image:
     """An upright grey image over a white page. A large JPEG is decoded at no less than twice `side`."""
-    with _opened(path) as image:
+    with opened(path) as image:
+        if image.format not in _ONE_PICTURE and (count := getattr(image, "n_frames", 1)) > 1:
+            log.warning(f"skipped {count - 1} of the {count} frames or pages of {path}, which is read as one picture")
         image.draft("L", (2 * side, 2 * side))
-        return to_grey(ImageOps.exif_transpose(image))
-
-
-def to_grey(image: Image.Image) -> Image.Image:
-    """Any Pillow image as 8-bit grey."""
-    if image.mode.startswith(("I", "F")):
-        values = np.asarray(image, dtype=np.float32)
-        clear = values == image.info.get("transparency", np.nan)
-        level = np.where(clear, 1, np.nan_to_num(values) / (1 if image.mode == "F" else 65535))
-        return Image.fromarray((255 * level.clip(0, 1)).round().astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("L")
+        return to_grey(image, input_range, str(path.parent))
 
 
 def open_labels(path: Path) -> Image.Image:
     """Region numbers. In ADE20K's `_seg.png` they are classes; in other colour files, colours."""
-    with _opened(path) as image:
+    with opened(path) as image:
         image = ImageOps.exif_transpose(image)
         if len(image.getbands()) == 1:
             return Image.fromarray(np.asarray(image).astype(np.int32))
@@ -106,11 +94,24 @@ def as_bytes(pictures: Tensor, white: float = 1.0) -> np.ndarray:
     return (pictures[:, 0].detach() * (255 / white)).clamp_(0, 255).round_().to("cpu", torch.uint8).numpy()
 
 
-def read_image(path: files.PathLike, shape: Shape = (128, 128)) -> Tensor:
-    """One file as the encoder sees it: (1, 1, H, W), centre-cropped."""
-    return as_batch([fit(open_grey(files.existing(path, "image"), max(shape)), shape)])
+def read_image(
+    path: files.PathLike,
+    shape: Shape = (128, 128),
+    *,
+    zoom: float = 1,
+    fit: bool = False,
+    invert: bool = False,
+    input_range: Range | None = None,
+) -> Tensor:
+    """One file as the encoder sees it, (1, 1, H, W): its centre, or with `fit` the whole of it."""
+    framing = Framing(zoom, fit, invert)
+    picture = open_grey(files.existing(path, "image"), framing.detail(shape), input_range)
+    return torch.from_numpy(framing.apply(picture, shape))[None, None]
 
 
 def write_png(path: Path, picture: np.ndarray) -> None:
+    """Write a percept, marked so that it is never taken for a photo."""
+    mark = PngImagePlugin.PngInfo()
+    mark.add_text(*PERCEPT_MARK)
     with files.atomic(path, durable=False) as scratch:
-        Image.fromarray(picture).save(scratch, "PNG", compress_level=1)
+        Image.fromarray(picture).save(scratch, "PNG", compress_level=1, pnginfo=mark)

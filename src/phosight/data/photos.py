@@ -13,6 +13,7 @@ from phosight.common import files
 from phosight.common.errors import PhosightError
 from phosight.common.progress import progress
 from phosight.data import images
+from phosight.data.cache import Cache
 from phosight.data.folders import Photo
 from phosight.data.sets import Batch, ImageSet
 from phosight.implant.field import Shape
@@ -31,8 +32,8 @@ class PhotoSet(ImageSet):
     @classmethod
     def decode(cls, photos: list[Photo], shape: Shape, *, for_training: bool) -> "PhotoSet":
         """Cache the photos: with room for random crops, or else as exactly the centre view."""
-        folder = files.cache_folder("photos")
-        cached = [folder / f"{files.digest(*_identity(photo), shape, for_training)}.npy" for photo in photos]
+        cache = Cache("photos")
+        cached = [cache.entry(_sources(photo), shape, for_training, suffix=".npy") for photo in photos]
         missing = [(photo, target) for photo, target in zip(photos, cached, strict=True) if not _is_whole(target)]
 
         def attempt(job: tuple[Photo, Path]) -> PhosightError | None:
@@ -49,6 +50,8 @@ class PhotoSet(ImageSet):
                 if error:
                     errors.append(error)
                 advance()
+        if missing:
+            cache.trim()
         if errors:
             raise PhosightError(f"{errors[0]}" + (f" (and {len(errors) - 1} more)" if errors[1:] else ""))
         return cls([photo.name for photo in photos], cached, shape, photos[0].labels is not None)
@@ -61,13 +64,15 @@ class PhotoSet(ImageSet):
 
     def preprocessed(self, preprocess: Preprocess, identity: str) -> "PhotoSet":
         """The same photos with a costly function applied to each input once, ahead of cropping."""
+        cache = Cache("photos")
         cached = [source.with_stem(files.digest(source.stem, identity)) for source in self.cached]
         with progress("preprocessing photos", len(cached), show=len(cached) > 50) as advance:
             for source, target in zip(self.cached, cached, strict=True):
-                if not target.exists():
+                if not cache.use(target):
                     planes = np.load(source)
                     _store(target, [preprocess(planes[0].astype(np.uint8)), planes[-1]])
                 advance()
+        cache.trim()
         return PhotoSet(self.names, cached, self.shape, self.labelled)
 
     def take(self, indices: Sequence[int], rng: np.random.Generator | None) -> Batch:
@@ -94,11 +99,8 @@ class PhotoSet(ImageSet):
         return view[..., ::-1] if rng and rng.random() < 0.5 else view
 
 
-def _identity(photo: Photo) -> tuple[list[Path], list[tuple[int, int, int]]]:
-    """Its files, and what changes when one of them does."""
-    sources = [photo.path] if photo.labels is None else [photo.path, photo.labels]
-    states = [files.existing(source, "image").stat() for source in sources]
-    return sources, [(state.st_size, state.st_mtime_ns, state.st_ctime_ns) for state in states]
+def _sources(photo: Photo) -> list[Path]:
+    return [files.existing(source, "image") for source in (photo.path, photo.labels) if source is not None]
 
 
 def _planes(photo: Photo, shape: Shape, for_training: bool) -> list[np.ndarray]:

@@ -1,84 +1,91 @@
-"""Video files, read and written a frame at a time."""
+"""Videos and animated pictures, read and written a frame at a time."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+import math
+import mimetypes
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
 import av
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageSequence
 
-from phosight.common import bounds, files
+from phosight.common import files
 from phosight.common.errors import PhosightError
+from phosight.data import image_files, playback
+from phosight.data.grey import to_grey
 
-SUFFIXES = {".mp4", ".mov", ".m4v", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".mts"}
 _CLOCK = Fraction(1, 90_000)
-_LOCAL_FORMATS = {"format_whitelist": "mov,matroska,avi,mpeg,mpegts,asf", "protocol_whitelist": "file"}
+_ROUNDING = 1e-6
+# Browsers show a frame of 10 ms or less for 100 ms, and animations are made to look right there.
+_SHORTEST_MS, _DEFAULT_MS = 10, 100
 
 
 @dataclass(frozen=True)
 class Frame:
+    """A picture, when it appears, and the seconds since the one before."""
+
     time: float
     duration: float
     image: Image.Image
 
 
+def is_video(path: Path) -> bool:
+    """Whether a file holds a video, or is named like one, so that a damaged one is refused and not skipped."""
+    if (mimetypes.guess_type(path.name)[0] or "").startswith("video/"):
+        return True
+    if not path.is_file():
+        return False
+    with contextlib.suppress(PhosightError), playback.opened(path):
+        return True
+    return False
+
+
 def read_frames(path: Path, side: int, start: float = 0, end: float | None = None) -> Iterator[Frame]:
-    """Upright grey frames from `start` up to `end` seconds, shrunk until the shorter side is about twice `side`."""
-    try:
-        with av.open(str(path), options=_LOCAL_FORMATS) as container:
-            if not container.streams.video:
-                raise PhosightError(f"{path.name} holds no video")
-            yield from _decode(container, path.name, side, start, end)
-    except av.FFmpegError as error:
-        raise PhosightError(
-            f"cannot read {path.name}: it is truncated, damaged or no video ({error.strerror})"
-        ) from None
+    """Upright grey frames from `start` up to `end` seconds. Large videos are shrunk to no less than twice `side`."""
+    reader, previous = _animation if image_files.is_animation(path) else _video, None
+    with contextlib.closing(reader(path, side, start - _ROUNDING, (end or math.inf) - _ROUNDING)) as frames:
+        for frame in frames:
+            yield frame if previous is None else Frame(frame.time, frame.time - previous, frame.image)
+            previous = frame.time
+    if previous is None:
+        raise PhosightError(f"{path.name} has no frames from {start:g} s" + (f" to {end:g} s" if end else ""))
 
 
-def _decode(
-    container: "av.container.InputContainer", name: str, side: int, start: float, end: float | None
-) -> Iterator[Frame]:
-    stream = container.streams.video[0]
-    bounds.check(stream.width * stream.height, bounds.IMAGE_PIXELS, f"pixels in a frame of {name}")
-    stream.thread_type = "AUTO"
-    tick, nominal = float(stream.time_base or _CLOCK), 1 / float(stream.guessed_rate or 25)
-    origin, pixel_aspect = stream.start_time or 0, float(stream.sample_aspect_ratio or 1)
-    if start:
-        container.seek(origin + int(start / tick), stream=stream)
-    scaler, time, shown = av.video.reformatter.VideoReformatter(), -nominal, 0
-    for frame in container.decode(stream):
-        previous, time = time, time + nominal if frame.pts is None else (frame.pts - origin) * tick
-        if end is not None and time >= end - 1e-9:
-            break
-        if time >= start - 1e-9:
-            scale = min(1, 2 * side / min(frame.width, frame.height))
-            size = max(1, round(frame.width * scale * pixel_aspect)), max(1, round(frame.height * scale))
-            grey = scaler.reformat(frame, *size, "gray", interpolation="AREA", dst_color_range="JPEG").to_ndarray()
-            upright = Image.fromarray(np.rot90(grey, round(frame.rotation / 90)))
-            yield Frame(time, time - previous if shown and time > previous else nominal, upright)
-            shown += 1
-    else:
-        promised = stream.duration * tick if stream.duration else _tagged_duration(stream)
-        last = (frame.duration or 0) * tick if time >= 0 else 0
-        if time + max(last, nominal) < promised - max(3 * nominal, 0.2):
-            raise PhosightError(f"{name} is truncated: it ends at {max(time, 0):.2f} s of {promised:.2f} s")
-    if not shown:
-        raise PhosightError(f"{name} has no frames from {start:g} s" + (f" to {end:g} s" if end is not None else ""))
+def _video(path: Path, side: int, start: float, end: float) -> Generator[Frame, None, None]:
+    with contextlib.ExitStack() as stack:
+        video = stack.enter_context(playback.opened(path))
+        if not video.seek(start):
+            video = stack.enter_context(playback.opened(path))
+        for time, frame in video.timed_frames():
+            if time >= end:
+                return
+            if time >= start:
+                yield Frame(time, video.period, video.picture(frame, side))
 
 
-def _tagged_duration(stream: "av.VideoStream") -> float:
-    """Matroska keeps a stream's length in a tag."""
-    hours, minutes, seconds = stream.metadata.get("DURATION", "0:0:0").split(":")
-    return 3600 * float(hours) + 60 * float(minutes) + float(seconds)
+def _animation(path: Path, side: int, start: float, end: float) -> Generator[Frame, None, None]:
+    with image_files.opened(path) as animation:
+        # An animated PNG may begin with a stand-in for viewers that cannot play it.
+        milliseconds, stand_ins = 0, int(animation.info.get("default_image", False))
+        for number, frame in enumerate(ImageSequence.Iterator(animation)):
+            frame.load()
+            if number < stand_ins:
+                continue
+            if milliseconds / 1000 >= end:
+                return
+            lasts = frame.info["duration"] if frame.info.get("duration", 0) > _SHORTEST_MS else _DEFAULT_MS
+            if milliseconds / 1000 >= start:
+                yield Frame(milliseconds / 1000, lasts / 1000, to_grey(frame))
+            milliseconds += lasts
 
 
 @contextlib.contextmanager
 def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yield a function that adds an 8-bit grey frame at a time in seconds. The file appears only once whole."""
-    with files.atomic(path) as scratch, av.open(str(scratch), "w", format="mp4") as container:
+    with files.atomic(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=30, options={"preset": "ultrafast", "crf": "16"})
         stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", _CLOCK, _CLOCK
         scaler, first, last_tick = av.video.reformatter.VideoReformatter(), None, -1

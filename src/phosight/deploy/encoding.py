@@ -1,5 +1,7 @@
 """Images, folders and videos to stimulation and percepts."""
 
+import functools
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from PIL import Image
-from pydantic import Field
+from pydantic import Field, field_validator
 from torch import nn
 
 from phosight.common import files
@@ -15,7 +17,8 @@ from phosight.common.errors import PhosightError
 from phosight.common.progress import log, progress
 from phosight.common.settings import Settings
 from phosight.common.tables import csv_text
-from phosight.data import images, video
+from phosight.data import images
+from phosight.data.framing import Framing
 from phosight.deploy.gaze import Gaze
 from phosight.deploy.outputs import STIMULATION, output_folder, percept_names
 from phosight.deploy.stream import Stream
@@ -30,16 +33,28 @@ _AT_ONCE = 16
 
 
 class EncodeOptions(Settings):
-    """`white` is the percept brightness shown as white; `condition` labels a stimulus set. The rest is for video."""
+    """`white` is the percept brightness shown as white; `condition` labels a stimulus set."""
 
     white: float | None = Field(default=None, gt=0)
     condition: str | None = None
     overwrite: bool = False
+    zoom: float = Field(default=1, ge=0.25, le=50)
+    fit: bool = False
+    invert: bool = False
+    # For stills.
+    input_range: tuple[float, float] | None = None
+    # For video.
     start: float = Field(default=0, ge=0)
     end: float | None = Field(default=None, gt=0)
     gaze: str | None = None
-    zoom: float = Field(default=1, ge=0.25, le=50)
     side_by_side: bool = False
+
+    @field_validator("input_range", mode="before")
+    @classmethod
+    def _split(cls, given: object) -> object:
+        if isinstance(given, str) and given.count(",") != 1:
+            raise ValueError(f"input_range must be two numbers, BLACK,WHITE; got {given!r}")
+        return given.split(",") if isinstance(given, str) else given
 
 
 def encode(
@@ -54,7 +69,7 @@ def encode(
 ) -> Path:
     """Write `stimulation.csv` and the percepts of an image, folder or video into `out`, and return that table."""
     options = EncodeOptions.parse({key: settings.pop(key) for key in EncodeOptions.model_fields if key in settings})
-    path = files.existing(source, "input")
+    path, tables = files.existing(source, "input"), [options.gaze, settings.get("map")]
     if isinstance(run, Model):
         model, condition = run, ""
     else:
@@ -62,55 +77,56 @@ def encode(
     for line in notices(model.map, model.field):
         log.info(line)
     options = options.changed(white=options.white or model.white, condition=options.condition or condition)
-    if path.is_file() and path.suffix.lower() in video.SUFFIXES:
-        _encode_video(model, path, out, options)
-    elif options.start or options.end or options.gaze or options.side_by_side or options.zoom != 1:
-        raise PhosightError(f"start, end, gaze, zoom and side-by-side are for videos, and {source} is none")
+    if path.is_dir() or images.is_still(path):
+        _encode_stills(model, path, out, options, tables)
     else:
-        _encode_stills(model, path, out, options)
+        _encode_video(model, path, out, options, tables)
     return Path(out).expanduser() / STIMULATION
 
 
 @torch.no_grad()
-def _encode_stills(model: Model, source: Path, out: files.PathLike, options: EncodeOptions) -> None:
+def _encode_stills(model: Model, source: Path, out: files.PathLike, options: EncodeOptions, tables: list[Any]) -> None:
+    if options.start or options.end or options.gaze or options.side_by_side:
+        raise PhosightError(f"start, end, gaze and side-by-side are for videos, and {source} is none")
     paths = images.list_images(source) if source.is_dir() else [source]
-    if source.resolve() in (written := Path(out).resolve()).parents:
-        # Percepts that an earlier call left inside the source folder are not inputs.
-        paths = [path for path in paths if written not in path.resolve().parents]
     if not paths:
         raise PhosightError(f"folder {source} holds no images")
     frames = [path.relative_to(source).as_posix() if source.is_dir() else path.name for path in paths]
-    names, shape = percept_names(frames), model.encoder.shape
+    names, reading = percept_names(frames), options.model_dump(include={"zoom", "fit", "invert", "input_range"})
+    read = functools.partial(images.read_image, shape=model.encoder.shape, **reading)
     with (
-        output_folder(out, [*names, STIMULI, STIMULATION], options.overwrite, paths) as folder,
+        output_folder(out, [*names, STIMULI, STIMULATION], options.overwrite, [*paths, *tables]) as folder,
         stimulation_writer(folder / STIMULATION, model.map.names) as add_row,
         ThreadPoolExecutor(torch.get_num_threads()) as pool,
         progress("encoding", len(paths), show=len(paths) > 100) as advance,
     ):
         for start in range(0, len(paths), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
-            stimulation = model.encoder(torch.cat(list(pool.map(lambda p: images.read_image(p, shape), paths[part]))))
+            stimulation = model.encoder(torch.cat(list(pool.map(read, paths[part]))).to(model.device))
             percepts = images.as_bytes(model.simulator(stimulation), options.white or 1)
             list(pool.map(images.write_png, [folder / name for name in names[part]], percepts))
-            for frame, values in zip(frames[part], stimulation.numpy(), strict=True):
+            for frame, values in zip(frames[part], stimulation.numpy(force=True), strict=True):
                 add_row(frame, values)
                 advance()
-        scale = options.condition, model.field.width / percepts.shape[2], options.white
-        rows = [(name, frame, *scale) for name, frame in zip(names, frames, strict=True)]
-        files.write(folder / STIMULI, csv_text([("file", "source", "condition", "degrees_per_pixel", "white"), *rows]))
+        _write_stimuli(folder, zip(names, frames, strict=True), model, percepts.shape[2], options)
 
 
-def _encode_video(model: Model, source: Path, out: files.PathLike, options: EncodeOptions) -> None:
+def _encode_video(model: Model, source: Path, out: files.PathLike, options: EncodeOptions, tables: list[Any]) -> None:
+    from phosight.data import video
+
+    if options.input_range:
+        raise PhosightError(f"input_range is for still pictures, and {source} is none")
     gaze, stream, name = Gaze(options.gaze) if options.gaze else None, Stream(model), f"{source.stem}.mp4"
-    side = round(max(model.encoder.shape) * max(options.zoom, 1))
+    side = Framing(options.zoom).detail(model.encoder.shape)
     with (
-        output_folder(out, [name, STIMULATION], options.overwrite, [source]) as folder,
+        output_folder(out, [name, STIMULI, STIMULATION], options.overwrite, [source, *tables]) as folder,
         stimulation_writer(folder / STIMULATION, model.map.names) as add_row,
         video.video_writer(folder / name) as add_picture,
         progress("encoding", None) as advance,
     ):
         for frame in video.read_frames(source, side, options.start, options.end):
-            seen = stream(frame.image, frame.duration, gaze.at(frame.time) if gaze else (0, 0), options.zoom)
+            looking = gaze.at(frame.time) if gaze else (0, 0)
+            seen = stream(frame.image, frame.duration, looking, options.zoom, fit=options.fit, invert=options.invert)
             picture = images.as_bytes(torch.from_numpy(seen.percept)[None, None], options.white or 1)[0]
             if options.side_by_side:
                 shown = Image.fromarray((255 * seen.image).round().astype(np.uint8))
@@ -118,3 +134,20 @@ def _encode_video(model: Model, source: Path, out: files.PathLike, options: Enco
             add_row(f"{frame.time:.6f}", seen.stimulation)
             add_picture(picture, frame.time)
             advance()
+        _write_stimuli(folder, [(name, source.name)], model, seen.percept.shape[1], options)
+
+
+def _write_stimuli(
+    folder: Path, percepts: Iterable[tuple[str, str]], model: Model, columns: int, options: EncodeOptions
+) -> None:
+    """List each percept and its source, with what it takes to show it at its true size and place."""
+    left, right, bottom, top = model.field
+    shown = {
+        "condition": options.condition,
+        "degrees_per_pixel": model.field.width / columns,
+        "white": options.white,
+        "centre_x": (left + right) / 2,
+        "centre_y": (bottom + top) / 2,
+    }
+    rows = [(*percept, *shown.values()) for percept in percepts]
+    files.write(folder / STIMULI, csv_text([("file", "source", *shown), *rows]))

@@ -1,8 +1,7 @@
 """The folder that `encode` and `simulate` write."""
 
 import contextlib
-import shutil
-import tempfile
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
@@ -13,23 +12,24 @@ STIMULATION = "stimulation.csv"
 
 
 @contextlib.contextmanager
-def output_folder(out: files.PathLike, names: Sequence[str], overwrite: bool, inputs: Sequence[Path]) -> Iterator[Path]:
+def output_folder(
+    out: files.PathLike, names: Sequence[str], overwrite: bool, inputs: Sequence[object]
+) -> Iterator[Path]:
     """Yield a scratch folder whose files move to `out` only if all goes well. Inputs are never replaced."""
-    folder, sources = Path(out).expanduser(), {path.resolve() for path in inputs}
+    folder = Path(out).expanduser()
+    files.clear_abandoned(folder)
+    files.protect_inputs([folder / name for name in names], inputs)
     for name in names:
-        if (folder / name).resolve() in sources:
-            raise PhosightError(f"{folder / name} is an input and would be replaced: choose another --out")
+        if (folder / name).is_dir():
+            raise PhosightError(f"{folder / name} is a folder and cannot be replaced: choose another --out")
         files.unused(folder / name, overwrite)
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        scratch = Path(tempfile.mkdtemp(prefix=files.PARTIAL, dir=folder))
-        try:
+        with files.scratch_folder(folder) as scratch:
             yield scratch
+            for parent in {(folder / name).parent for name in names}:
+                parent.mkdir(parents=True, exist_ok=True)
             for name in names:
-                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 (scratch / name).replace(folder / name)
-        finally:
-            shutil.rmtree(scratch, ignore_errors=True)
     except OSError as error:
         raise PhosightError(f"cannot write to {folder}: {error.strerror or error}") from None
 
@@ -42,8 +42,13 @@ def percept_names(frames: Sequence[str]) -> list[str]:
         path = PurePosixPath(*[part for part in parts if part.strip("./")] or ["frame"])
         stem = str(path.with_suffix("") if path.suffix[1:2].isalpha() else path)
         name, number = f"{stem}.png", 1
-        while name.lower() in taken:
+        while _folded(name) in taken:
             name = f"{stem}-{(number := number + 1)}.png"
-        taken.add(name.lower())
+        taken.add(_folded(name))
         names.append(name)
     return names
+
+
+def _folded(name: str) -> str:
+    """Windows and macOS take names that differ in letter case, and macOS in how accents are stored, for one."""
+    return unicodedata.normalize("NFC", name.casefold())
