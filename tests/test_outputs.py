@@ -9,7 +9,7 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import ROOT, TINY, scene, untrained, write_video
+from helpers import ROOT, TINY, python, scene, untrained, write_video
 from PIL import Image
 
 import phosight
@@ -106,3 +106,14 @@ def test_the_gaze_example_keeps_the_scene_in_place_on_the_screen(model, tmp_path
     screens = runpy.run_path(ROOT / "examples" / "gaze_display.py")["screens"]
     places = [np.nonzero(np.asarray(screen) > 50)[1].mean() / screen.width for screen in screens[10::6]]
     assert places == pytest.approx([0.7] * 4, abs=0.05) and (tmp_path / "gaze_display.gif").exists()
+
+
+def test_the_command_frames_a_photo_without_loading_video_libraries(run, folder):
+    flags = "--fit", "--invert", "--zoom", "2", "--input-range", "0,200", "--out", folder / "out"
+    done = python("-X", "importtime", "-m", "phosight", "encode", run.path, folder / "a.bmp", *flags)
+    imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "torch" in imported and not imported & {"av", "pillow_heif"}
+    table = phosight.encode(
+        run, folder / "a.bmp", out=folder / "b", fit=True, invert=True, zoom=2, input_range=(0, 200)
+    )
+    assert (folder / "out" / "stimulation.csv").read_text() == table.read_text()

@@ -11,6 +11,7 @@ from PIL import Image
 
 from phosight.common import bounds
 from phosight.common.errors import PhosightError
+from phosight.common.files import PathLike
 
 # Pillow recognises these, but cannot decode them or would start another program to do so.
 _FOREIGN = {"BUFR", "EPS", "GRIB", "HDF5", "MPEG", "WMF"}
@@ -26,11 +27,11 @@ class NoPicture(PhosightError):
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator[Image.Image]:
+def opened(path: PathLike) -> Iterator[Image.Image]:
     """The picture, not yet decoded. Whatever goes wrong in decoding it names the file."""
     try:
         # Given a path, Pillow maps an uncompressed TIFF into memory, and scrambles it if it lies on its side.
-        with path.open("rb") as file, _identify(file) as image:
+        with Path(path).open("rb") as file, _identify(file) as image:
             if image.format in _FOREIGN:
                 raise Image.UnidentifiedImageError
             bounds.check(image.width * image.height, bounds.IMAGE_PIXELS, "pixels")

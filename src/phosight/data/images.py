@@ -43,13 +43,13 @@ def is_still(path: Path) -> bool:
     return not is_animation(path)
 
 
-def open_grey(path: Path, side: int, input_range: Range | None = None) -> Image.Image:
+def open_grey(path: files.PathLike, side: int, input_range: Range | None = None) -> Image.Image:
     """An upright grey image over a white page. A large JPEG is decoded at no less than twice `side`."""
     with opened(path) as image:
         if image.format not in _ONE_PICTURE and (count := getattr(image, "n_frames", 1)) > 1:
             log.warning(f"skipped {count - 1} of the {count} frames or pages of {path}, which is read as one picture")
         image.draft("L", (2 * side, 2 * side))
-        return to_grey(image, input_range, str(path.parent))
+        return to_grey(image, input_range, str(Path(path).parent))
 
 
 def open_labels(path: Path) -> Image.Image:
