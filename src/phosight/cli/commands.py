@@ -63,7 +63,7 @@ def evaluate(run: RunFolder, as_json: AsJson = False, **flags: Any) -> None:
 @app.command()
 @with_flags(
     f"map {MAP} max_active resolution white condition start end gaze zoom fit invert input_range side_by_side "
-    "overwrite set"
+    "gaze_offset gaze_column overwrite set"
 )
 def encode(
     run: RunFolder, source: Annotated[str, typer.Argument(metavar="IMAGE|FOLDER|VIDEO")], out: Out, **flags: Any

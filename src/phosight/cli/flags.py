@@ -15,10 +15,11 @@ SWITCH = ""
 # Name: (what follows the flag, help).
 FLAGS = {
     "data": ("letters|DIR", "Letters (the default for training), or a folder of photos."),
-    "map": ("FILE|LAYOUT", "A CSV, TSV or xlsx map, or paper, grid:20x20, quadrant:650, utah:4, foveal:1000."),
+    "map": ("FILE|LAYOUT", "A CSV, TSV or workbook map, or paper, grid:20x20, quadrant:650, utah:4, foveal:1000."),
     "field": ("L,R,B,T", "Degrees that the image covers. Default: a square around the phosphenes."),
-    "sheet": ("NAME", "The sheet of an xlsx map."),
+    "sheet": ("NAME", "The sheet of a workbook map."),
     "where": ("COLUMN=VALUE", "Keep only these rows of the map. May be repeated."),
+    "column": ("HEADING=MEANING", 'What a map\'s column is: "Thr=threshold (uA)", notes=ignore. May be repeated.'),
     "y_down": (SWITCH, "The map's y axis points down."),
     "angle_origin": ("right|up|left|down", "Where the map's angles start."),
     "clockwise": (SWITCH, "The map's angles run clockwise."),
@@ -60,6 +61,8 @@ FLAGS = {
     "start": ("SECONDS", "Where the video starts."),
     "end": ("SECONDS", "Where the video ends."),
     "gaze": ("FILE", "Table of time, x and y (degrees) that moves the window over the video."),
+    "gaze_offset": ("SECONDS", "The gaze track's time at the video's first frame."),
+    "gaze_column": ("HEADING=MEANING", 'What a gaze column is: "clock=time (ms)". May be repeated.'),
     "zoom": ("FACTOR", "Magnify the picture's centre, which also leaves the gaze room to move."),
     "fit": (SWITCH, "Show the whole picture, padded, instead of cropping it to the field."),
     "invert": (SWITCH, "Swap dark and light, as for dark print on a light page."),
@@ -71,7 +74,8 @@ FLAGS = {
     "with_simulator": (SWITCH, "Also put the percept in the graph."),
     "set": ("KEY=VALUE", "Any other setting; see docs/training.md. May be repeated."),
 }
-MAP = "field sheet where y_down angle_origin clockwise cortex_model hemisphere"
+_REPEATED = ("where", "column", "gaze_column", "set")
+MAP = "field sheet where column y_down angle_origin clockwise cortex_model hemisphere"
 MAP_ERROR = "position_error gain_drift failure"
 
 
@@ -95,7 +99,7 @@ def with_flags(names: str) -> Callable[[Command], Command]:
 
 def _parameter(name: str) -> inspect.Parameter:
     follows, text = FLAGS[name]
-    kind: Any = bool if follows == SWITCH else list[str] | None if name in ("where", "set") else str | None
+    kind: Any = bool if follows == SWITCH else list[str] | None if name in _REPEATED else str | None
     option = typer.Option(f"--{name.replace('_', '-')}", metavar=follows or None, help=text)
     default = False if follows == SWITCH else None
     return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=Annotated[kind, option])

@@ -1,165 +1,213 @@
-"""Tables as people save them (CSV, TSV, xlsx), and CSV that spreadsheets open as text."""
+"""Tables as people save them (text or workbooks), and CSV that spreadsheets open as text."""
 
 import csv
 import io
 import math
 import re
-import zipfile
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import charset_normalizer
 
-from phosight.common import bounds, files
+from phosight.common import bounds, files, numerals, workbooks
 from phosight.common.errors import PhosightError
 
 if TYPE_CHECKING:
     import pandas as pd
 
 IsHeader = Callable[[list[str]], bool]
+Row = tuple[int, list[str]]
+"""A row's number in the file, and its cells."""
+
 _HEADER_SEARCH_ROWS = 100
+_SAMPLE_BYTES, _SAMPLE_ROWS = 2**20, 20
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _PLAIN_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
-_GROUPED_NUMBER = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
-_BLANKS = {"", "na", "n/a", "#n/a", "nan", "none", "null", "-"}
-_SUMMARIES = {"total", "totals", "sum", "mean", "average"}
-_UNIT = re.compile(r"(.*?) ?[(\[](.*)[)\]]")
+_SUMMARY = re.compile(r"((grand |sub-?)?totals?|sum|mean|average|median):?", re.IGNORECASE)
+_REMEDY = "save the table as CSV, xlsx, xls or ods"
 
 
 @dataclass
 class Table:
-    """A header, and the rows under it with their row numbers in the file."""
+    """A header and the rows under it. `stream` is read once; `load` moves it into `rows`."""
 
     source: str
     header: list[str]
-    rows: list[tuple[int, list[str]]]
-    commas_may_group: bool = False
+    stream: Iterator[Row]
+    separator: str = ""
+    hidden: frozenset[int] = frozenset()
+    rows: list[Row] = field(default_factory=list)
+    decimal_marks: set[str] = field(default_factory=set)
+
+    def load(self) -> None:
+        self.rows = list(self.stream)
+        self.note_decimal_marks(self.rows)
+
+    def note_decimal_marks(self, rows: Iterable[Row]) -> None:
+        # In plain CSV the first column holds names, and a comma there is no decimal mark.
+        first = int(self.separator == ",")
+        self.decimal_marks |= numerals.decimal_marks({cell for _, cells in rows for cell in cells[first:]})
 
     def error(self, row: int, problem: str) -> PhosightError:
         return PhosightError(f"{self.source}, row {row}: {problem}")
 
+    def refuse(self, wrong: Iterable[object], problem: str) -> None:
+        """Refuse the first loaded row for which `wrong` is true."""
+        for (number, _), is_wrong in zip(self.rows, wrong, strict=True):
+            if is_wrong:
+                raise self.error(number, problem)
+
+    def check_is_data(self, row: Row) -> None:
+        """Refuse a row that its author may not have meant as data."""
+        number, cells = row
+        if number in self.hidden:
+            raise self.error(number, "the row is hidden or struck through: show it plainly, or delete it")
+        if _SUMMARY.fullmatch(label := next(filter(None, cells))):
+            raise self.error(number, f"{label!r} looks like a summary of the other rows: remove it")
+
+    def text(self, row: Row, column: int) -> str:
+        number, cells = row
+        if cells[column].startswith(workbooks.NO_VALUE):
+            raise self.error(number, f"{self.header[column]} {cells[column].removeprefix(workbooks.NO_VALUE)}")
+        return cells[column]
+
     def texts(self, column: int) -> list[str]:
-        return [cells[column] for _, cells in self.rows]
+        return [self.text(row, column) for row in self.rows]
 
-    def numbers(self, column: int, *, required: bool = True) -> list[float]:
-        """A column's values. Blank cells are refused, or are NaN if the column is optional."""
-        return [self._number(row, cells[column], column, required) for row, cells in self.rows]
-
-    def _number(self, row: int, text: str, column: int, required: bool) -> float:
+    def number(
+        self, row: Row, column: int, units: Mapping[str, float] | None = None, unit: str = "", required: bool = True
+    ) -> float:
+        """A cell's value, times the scale of its own unit or else of `unit`. A blank is refused or is NaN."""
+        text, units, name = self.text(row, column), units or {"": 1.0}, self.header[column]
         try:
-            value = float(text)
-        except ValueError:
-            value = math.nan if text.lower() in _BLANKS else self._typed_number(row, text, column)
-        if math.isinf(value):
-            raise self.error(row, f"{self.header[column]} is {text!r}, which is not a finite number")
+            value, own_unit = numerals.parse(text, self.decimal_marks or {"," if self.separator == ";" else "."})
+        except ValueError as problem:
+            raise self.error(row[0], f"{name} is {text!r}, which {problem}") from None
+        if own_unit not in units or (own_unit and unit and units[own_unit] != units[unit]):
+            raise self.error(row[0], f"{name} is {text!r}, which is not a number in the column's unit")
         if required and math.isnan(value):
-            raise self.error(row, f"{self.header[column]} is missing")
-        return value
-
-    def _typed_number(self, row: int, text: str, column: int) -> float:
-        if self.commas_may_group and _GROUPED_NUMBER.fullmatch(text):
-            raise self.error(row, f"{text!r} could be thousands or a decimal: write it with a decimal point")
-        try:
-            return float(text.replace(",", ".").replace("−", "-").lstrip("'").removesuffix("°"))
-        except ValueError:
-            raise self.error(row, f"{self.header[column]} is {text!r}, which is not a number") from None
+            raise self.error(row[0], f"{name} is missing")
+        return value * units[own_unit or unit]
 
 
 def read_text(path: files.PathLike, what: str) -> str:
     """A text file in whichever common encoding it was saved."""
-    found = files.existing(path, what)
-    if found.is_dir():
-        raise PhosightError(f"{what} {path} is a folder, not a file")
+    found = _file(path, what)
     bounds.check(found.stat().st_size, bounds.TABLE_BYTES, f"bytes in {found.name}")
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    matches = charset_normalizer.from_bytes(found.read_bytes(), cp_isolation=encodings, threshold=1.0)
-    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
-    if match is None:
-        raise PhosightError(f"{what} {found.name} is not a text file")
-    return str(match).removeprefix("\ufeff")
+    content = found.read_bytes()
+    return content.decode(_encoding(content, f"{what} {found.name} is not a text file")).removeprefix("\ufeff")
 
 
 def read_table(path: files.PathLike, what: str, is_header: IsHeader, expected: str, sheet: str | None = None) -> Table:
-    """Read the table whose header satisfies `is_header`, skipping title rows and blank rows."""
-    found = files.existing(path, what)
-    if found.suffix.lower() in (".xlsx", ".xlsm"):
-        table = _read_workbook(found, is_header, sheet)
-    elif sheet is not None:
-        raise PhosightError(f"{found.name} is not an xlsx workbook, so it has no sheet {sheet!r}")
-    else:
-        table = _read_delimited(found.name, read_text(found, what), is_header)
-    if table is None:
-        raise PhosightError(f"{found.name} has no header row with {expected}")
-    if not table.rows:
-        raise PhosightError(f"{table.source} has no rows under its header")
+    """The whole table whose header satisfies `is_header`, without title rows and blank rows."""
+    found = _file(path, what)
+    bounds.check(found.stat().st_size, bounds.TABLE_BYTES, f"bytes in {found.name}")
+    table = open_table(found, what, is_header, expected, sheet)
+    table.load()
     return table
 
 
-def _read_delimited(source: str, text: str, is_header: IsHeader) -> Table | None:
+def open_table(path: files.PathLike, what: str, is_header: IsHeader, expected: str, sheet: str | None = None) -> Table:
+    """As `read_table`, but the rows are left in `stream`, so that a text file of any length fits in memory."""
+    found = _file(path, what)
+    if found.suffix.lower() in workbooks.SUFFIXES:
+        table = _open_workbook(found, is_header, sheet)
+    elif sheet is not None:
+        raise PhosightError(f"{found.name} is not a workbook, so it has no sheet {sheet!r}: leave out --sheet")
+    else:
+        table = _open_delimited(found, what, is_header)
+    if table is None:
+        raise PhosightError(f"{found.name} has no header row with {expected}")
+    sample = list(islice(table.stream, _SAMPLE_ROWS))
+    if not sample:
+        raise PhosightError(f"{table.source} has no rows under its header")
+    table.note_decimal_marks(sample)
+    table.stream = chain(sample, table.stream)
+    return table
+
+
+def _file(path: files.PathLike, what: str) -> Path:
+    found = files.existing(path, what)
+    if found.is_dir():
+        raise PhosightError(f"{what} {path} is a folder, not a file")
+    return found
+
+
+def _encoding(content: bytes, refusal: str) -> str:
+    matches = charset_normalizer.from_bytes(content, cp_isolation=["utf_8", "utf_16", "cp1252"], threshold=1.0)
+    match = min(matches, key=lambda each: each.encoding == "cp1252", default=None)
+    if match is None or "\0" in str(match):
+        raise PhosightError(refusal)
+    return match.encoding
+
+
+def _open_delimited(path: Path, what: str, is_header: IsHeader) -> Table | None:
+    with path.open("rb") as file:
+        sample = file.read(_SAMPLE_BYTES)
+    if len(sample) == _SAMPLE_BYTES and (end := sample.rfind(b"\n")) > 0:
+        sample = sample[: end + end % 2]  # Whole characters, in UTF-16 too.
+    encoding = _encoding(sample, f"{what} {path.name} is neither text nor a workbook: {_REMEDY}")
     # The right separator is the one under which the header appears.
     for separator in ",;\t| ":
-        rows = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
-        try:
-            table = _under_header(source, rows, is_header)
-        except csv.Error as error:
-            raise PhosightError(f"{source} is not a readable table: {error}") from None
-        if table:
-            table.commas_may_group = separator == ","
+        if table := _under_header(path.name, _split_lines(path, encoding, separator), is_header, separator):
             return table
     return None
 
 
-def _read_workbook(path: Path, is_header: IsHeader, sheet: str | None) -> Table | None:
-    import openpyxl
-
+def _split_lines(path: Path, encoding: str, separator: str) -> Iterator[list[str]]:
     try:
-        with zipfile.ZipFile(path) as archive:
-            unpacked = sum(member.file_size for member in archive.infolist())
-        bounds.check(unpacked, bounds.WORKBOOK_BYTES, f"unpacked bytes in {path.name}")
-        book = openpyxl.load_workbook(io.BytesIO(path.read_bytes()), read_only=True, data_only=True)
-    except (zipfile.BadZipFile, KeyError, OSError, SyntaxError) as error:
-        raise PhosightError(f"{path.name} is not a readable xlsx workbook: {error}") from None
-    chosen = [page for page in book.worksheets if sheet is None or page.title.lower() == sheet.lower()]
-    if not chosen:
-        raise PhosightError(f"{path.name} has no sheet {sheet!r}; it has {', '.join(book.sheetnames)}")
+        with path.open(encoding="utf_8_sig" if encoding == "utf_8" else encoding) as file:
+            lines = (" ".join(line.split()) for line in file) if separator == " " else file
+            yield from csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    except (csv.Error, UnicodeError) as error:
+        raise PhosightError(f"{path.name} is not a readable table ({error}): {_REMEDY}, in UTF-8") from None
+
+
+def _open_workbook(path: Path, is_header: IsHeader, sheet: str | None) -> Table | None:
     tables = {}
-    for page in chosen:
-        page.reset_dimensions()
-        rows = (["" if cell is None else str(cell) for cell in row] for row in page.iter_rows(values_only=True))
-        if table := _under_header(f"{path.name}, sheet {page.title}", rows, is_header):
-            tables[page.title] = table
+    for page in workbooks.read_sheets(path, sheet):
+        if table := _under_header(f"{path.name}, sheet {page.name}", page.rows, is_header):
+            table.hidden = page.hidden
+            tables[page.name] = table
     if len(tables) > 1:
         raise PhosightError(f"{path.name} has several sheets that fit ({', '.join(tables)}): choose one with --sheet")
     return next(iter(tables.values()), None)
 
 
-def _under_header(source: str, rows: Iterable[Sequence[str]], is_header: IsHeader) -> Table | None:
-    numbered = enumerate(([cell.strip() for cell in row] for row in rows), start=1)
+def _under_header(source: str, rows: Iterable[list[str]], is_header: IsHeader, separator: str = "") -> Table | None:
+    numbered = enumerate((list(map(str.strip, row)) for row in rows), start=1)
     header = next((cells for _, cells in islice(numbered, _HEADER_SEARCH_ROWS) if is_header(cells)), None)
     if header is None:
         return None
-    table = Table(source, header, [])
-    for number, cells in numbered:
-        if not any(cells) or cells == header:
-            continue
-        if (label := next(filter(None, cells))).lower().rstrip(":") in _SUMMARIES:
-            raise table.error(number, f"{label!r} looks like a summary of the other rows: remove it")
-        if any(cells[len(header) :]):
-            raise table.error(number, "more cells than the header has; is a decimal comma also the separator?")
-        table.rows.append((number, cells + [""] * (len(header) - len(cells))))
+    body = (row for row in numbered if any(row[1]) and row[1] != header)
+    first = list(islice(body, 1))
+    headings = _spaced_headings(header, len(first[0][1])) if separator == " " and first else header
+    table = Table(source, headings, iter(()), separator)
+    table.stream = (_full_width(table, row) for row in chain(first, body))
     return table
 
 
-def name_and_unit(heading: str, units: Iterable[str]) -> tuple[str, str]:
-    """Split `Angle (rad)` or `x_deg` into a lower-case name and its unit, which may be empty."""
-    words = " ".join(re.split(r"[\s_\-]+", heading.lower().replace("°", " deg").strip("# ")))
-    if bracketed := _UNIT.fullmatch(words):
-        return bracketed[1].strip(), bracketed[2].strip()
-    name, _, last = words.rpartition(" ")
-    return (name.removesuffix(" in"), last) if name and last in units else (words, "")
+def _spaced_headings(words: list[str], width: int) -> list[str]:
+    """Between spaces, neither a bracketed unit nor the comment sign that NumPy writes is a column."""
+    headings: list[str] = []
+    for word in words:
+        if headings and word.startswith(("(", "[")):
+            headings[-1] += f" {word}"
+        else:
+            headings.append(word)
+    return headings[1:] if headings[0] in ("#", "%") and len(headings) > width else headings
+
+
+def _full_width(table: Table, row: Row) -> Row:
+    (number, cells), width = row, len(table.header)
+    if table.separator == " " and len(cells) != width:
+        raise table.error(number, f"{len(cells)} cells under {width} headings: separate them with commas or tabs")
+    if any(cells[width:]):
+        raise table.error(number, "more cells than the header has; is a decimal comma also the separator?")
+    return number, cells + [""] * (width - len(cells))
 
 
 def as_text(value: str) -> str:

@@ -13,6 +13,7 @@ from pydantic import Field, field_validator
 from torch import nn
 
 from phosight.common import files
+from phosight.common.columns import Pairs
 from phosight.common.errors import PhosightError
 from phosight.common.progress import log, progress
 from phosight.common.settings import Settings
@@ -47,6 +48,8 @@ class EncodeOptions(Settings):
     start: float = Field(default=0, ge=0)
     end: float | None = Field(default=None, gt=0)
     gaze: str | None = None
+    gaze_offset: float = 0
+    gaze_column: Pairs = ()
     side_by_side: bool = False
 
     @field_validator("input_range", mode="before")
@@ -69,6 +72,8 @@ def encode(
 ) -> Path:
     """Write `stimulation.csv` and the percepts of an image, folder or video into `out`, and return that table."""
     options = EncodeOptions.parse({key: settings.pop(key) for key in EncodeOptions.model_fields if key in settings})
+    if not options.gaze and (options.gaze_offset or options.gaze_column):
+        raise PhosightError("gaze_offset and gaze_column say how to read a gaze track, so they need --gaze")
     path, tables = files.existing(source, "input"), [options.gaze, settings.get("map")]
     if isinstance(run, Model):
         model, condition = run, ""
@@ -116,7 +121,8 @@ def _encode_video(model: Model, source: Path, out: files.PathLike, options: Enco
 
     if options.input_range:
         raise PhosightError(f"input_range is for still pictures, and {source} is none")
-    gaze, stream, name = Gaze(options.gaze) if options.gaze else None, Stream(model), f"{source.stem}.mp4"
+    gaze = Gaze(options.gaze, options.gaze_offset, options.gaze_column) if options.gaze else None
+    stream, name = Stream(model), f"{source.stem}.mp4"
     side = Framing(options.zoom).detail(model.encoder.shape)
     with (
         output_folder(out, [name, STIMULI, STIMULATION], options.overwrite, [source, *tables]) as folder,

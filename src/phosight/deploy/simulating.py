@@ -1,6 +1,5 @@
 """A stimulation table to the percepts it would give."""
 
-import math
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from phosight.deploy.outputs import output_folder, percept_names
 from phosight.implant.layouts import open_map
 from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import PhospheneMap
-from phosight.implant.stimulation_tables import read_stimulation
+from phosight.implant.stimulation_tables import StimulationTable
 from phosight.training.assembly import build_simulator
 from phosight.training.config import Config
 from phosight.training.run_folder import Run
@@ -42,13 +41,14 @@ def simulate(
     simulator = build_simulator(config.resolved(phosphenes), phosphenes)
     for line in notices(phosphenes, simulator.field):
         log.info(line)
-    frames, values = read_stimulation(table, phosphenes.names)
-    if not config.cortical and values.max() > 1:
+    sent = StimulationTable(table, phosphenes.names)
+    if not config.cortical and sent.peak.max() > 1:
         raise PhosightError(
-            f"{table.name} holds values up to {values.max():g}; if those are µA, add --simulator cortical"
+            f"{table.name} holds values up to {sent.peak.max():g}; if those are µA, add --simulator cortical"
         )
-    rows, white, times = torch.from_numpy(values).split(1), options.white or simulator.white, _times(frames)
-    names = percept_names(frames) if times is None else [f"{table.stem}.mp4"]
+    rows, white = (torch.from_numpy(row)[None] for row in sent.rows()), options.white or simulator.white
+    times = sent.times.tolist() if sent.times is not None and len(sent) > 1 else None
+    names = percept_names(sent.frames) if times is None else [f"{table.stem}.mp4"]
     with output_folder(out, names, overwrite, [table]) as folder:
         if times is None:
             for name, row in zip(names, rows, strict=True):
@@ -60,13 +60,3 @@ def simulate(
                     percept, state = simulator.step(row, state, dt)
                     add_picture(images.as_bytes(percept, white)[0], time)
     return [Path(out) / name for name in names]
-
-
-def _times(frames: list[str]) -> list[float] | None:
-    """Seconds, if the frames are rising numbers and not merely a count."""
-    try:
-        times = [float(frame.replace(",", ".")) for frame in frames]
-    except ValueError:
-        return None
-    rising = len(times) > 1 and all(map(math.isfinite, times)) and (np.diff(times) > 0).all()
-    return times if rising and not all(frame.isdecimal() for frame in frames) else None

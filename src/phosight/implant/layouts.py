@@ -13,7 +13,8 @@ from phosight.common.errors import PhosightError
 from phosight.common.files import PathLike
 from phosight.common.settings import Settings
 from phosight.implant import cortex
-from phosight.implant.map_files import MapOptions, read_map
+from phosight.implant.map_files import read_map
+from phosight.implant.map_options import FILE_OPTIONS, MapOptions
 from phosight.implant.phosphene_map import PhospheneMap
 
 HALF_VIEW = 8.0
@@ -32,13 +33,16 @@ class _Flaws(Settings):
 
 def open_map(source: PathLike | PhospheneMap, options: MapOptions | None = None) -> PhospheneMap:
     """The map that a layout name or file describes."""
+    options = options or MapOptions()
     if isinstance(source, PhospheneMap):
+        options.refuse([*FILE_OPTIONS, "hemisphere"], "the map is already read")
         return source
-    options, name = options or MapOptions(), str(source).lower().replace(" ", "")
-    if name == "paper":
-        return _paper(options.map_seed)
-    if match := _LAYOUT.fullmatch(name):
-        return _generate(match, options)
+    name = str(source).lower().replace(" ", "")
+    if (match := _LAYOUT.fullmatch(name)) or name == "paper":
+        options.refuse(FILE_OPTIONS, f"{name} is a layout, not a file")
+        if not name.startswith("utah"):
+            options.refuse(["hemisphere"], f"{name} is laid out in degrees, not on cortex")
+        return _generate(match, options) if match else _paper(options.map_seed)
     if not Path(source).expanduser().exists():
         raise PhosightError(f"map {source} is neither a file nor a layout (such as {EXAMPLES})")
     return read_map(source, options)

@@ -7,7 +7,8 @@ import numpy as np
 from phosight.common import files
 from phosight.implant.field import Field
 from phosight.implant.layouts import open_map
-from phosight.implant.map_files import MapOptions, map_csv
+from phosight.implant.map_files import map_csv
+from phosight.implant.map_options import MapOptions
 from phosight.implant.phosphene_map import PhospheneMap
 
 if TYPE_CHECKING:
@@ -40,6 +41,8 @@ def describe(
 def notices(phosphenes: PhospheneMap, field: Field) -> list[str]:
     """How the file was read, and which electrodes will never be stimulated."""
     lines = [f"map read as: {phosphenes.convention}"] if phosphenes.convention else []
+    if phosphenes.ignored_columns:
+        lines.append(f"ignored columns: {', '.join(phosphenes.ignored_columns)}")
     for kind, which in (("dead", phosphenes.dead), ("off-screen", ~phosphenes.dead & ~phosphenes.inside(field))):
         if which.any():
             names = [phosphenes.names[index] for index in np.flatnonzero(which)[:8]]
@@ -48,8 +51,8 @@ def notices(phosphenes: PhospheneMap, field: Field) -> list[str]:
 
 
 def summary(phosphenes: PhospheneMap, field: Field) -> str:
-    x, y = phosphenes.x, phosphenes.y
-    ranges = {"x": x, "y": y, "eccentricity": np.hypot(x, y), "sigma": phosphenes.sigma}
+    x, y, sigma = (values[~phosphenes.unplaced] for values in (phosphenes.x, phosphenes.y, phosphenes.sigma))
+    ranges = {"x": x, "y": y, "eccentricity": np.hypot(x, y), "sigma": sigma}
     quadrants = {
         f"{height} {side}": int((rows & columns).sum())
         for height, rows in (("upper", y >= 0), ("lower", y < 0))
@@ -57,6 +60,8 @@ def summary(phosphenes: PhospheneMap, field: Field) -> str:
     }
     lines = [f"{len(phosphenes)} electrodes, {phosphenes.usable(field).sum()} usable", *notices(phosphenes, field)]
     lines += [f"{name}: {values.min():.3g}° to {values.max():.3g}°" for name, values in ranges.items()]
+    if len(measured := phosphenes.threshold[~np.isnan(phosphenes.threshold)]):
+        lines.append(f"threshold: {measured.min():.4g} to {measured.max():.4g} µA, given for {len(measured)}")
     lines += [f"median spacing: {phosphenes.spacing:.3g}°", ", ".join(f"{n} {name}" for name, n in quadrants.items())]
     return "\n".join([*lines, f"field (left, right, bottom, top): {', '.join(f'{edge:.4g}' for edge in field)}"])
 
@@ -69,6 +74,7 @@ def plot_map(phosphenes: PhospheneMap, field: Field, values: np.ndarray | None =
 
     figure = Figure((7, 6.2), layout="constrained")
     axes, usable, points = figure.subplots(), phosphenes.usable(field), np.column_stack([phosphenes.x, phosphenes.y])
+    points[phosphenes.unplaced] = np.nan
     sizes = 4 * phosphenes.sigma[usable]
     ellipses = EllipseCollection(
         sizes * phosphenes.elongation[usable],

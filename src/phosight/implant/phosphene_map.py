@@ -13,13 +13,16 @@ from phosight.common import bounds
 from phosight.common.errors import PhosightError
 from phosight.common.files import PathLike
 from phosight.implant.field import Field
+from phosight.implant.map_options import MapOptions
+from phosight.implant.map_reading import read_columns
 
 PADDING_SIGMAS = 3
 SIGMA_CURRENT = 100.0
 THRESHOLD_TRAIN = {"threshold_pulse_width": 170.0, "threshold_frequency": 300.0, "threshold_duration": 166.0}
 """The train of Fernández et al. (2021), in µs, Hz and ms."""
 _SHAPE_COLUMNS = ("sigma", "sigma_current", "elongation", "orientation")
-NUMBER_COLUMNS = ("x", "y", *_SHAPE_COLUMNS, "gain", "threshold", *THRESHOLD_TRAIN, "cortex_x", "cortex_y")
+_WIRING_COLUMNS = ("cortex_x", "cortex_y", "channel", "group")
+NUMBER_COLUMNS = ("x", "y", *_SHAPE_COLUMNS, "gain", "threshold", *THRESHOLD_TRAIN, *_WIRING_COLUMNS)
 
 
 class PhospheneMap:
@@ -30,8 +33,9 @@ class PhospheneMap:
     `orientation` is its angle. `cortex_x` and `cortex_y` (mm) matter only to crosstalk.
     `sigma_current` is the current (µA) at which `sigma` was measured: 100 by default, and 0 for a size that was not.
     `threshold_pulse_width` (µs), `threshold_frequency` (Hz) and `threshold_duration` (ms) state the train with which
-    `threshold` was measured. `field` and `sampling` are what a layout prescribes; `convention` says how a file was
-    read.
+    `threshold` was measured. `channel` (on the stimulator) and `group` (in the raster) are whole numbers, or NaN.
+    A dead electrode needs no position: it is then `unplaced`, and `x` and `y` hold the middle of the others.
+    `field` and `sampling` are what a layout prescribes; `convention` and `ignored_columns` say how a file was read.
     """
 
     def __init__(
@@ -52,22 +56,27 @@ class PhospheneMap:
         threshold_pulse_width: ArrayLike | None = None,
         threshold_frequency: ArrayLike | None = None,
         threshold_duration: ArrayLike | None = None,
+        channel: ArrayLike | None = None,
+        group: ArrayLike | None = None,
         field: Sequence[float] | None = None,
         sampling: str = "area",
         convention: str = "",
+        ignored_columns: Sequence[str] = (),
     ) -> None:
         count = np.asarray(x).size
         if count == 0:
             raise PhosightError("a map needs at least one electrode")
         bounds.check(count, bounds.ELECTRODES, "electrodes")
-        self.names = [f"e{number + 1}" for number in range(count)] if names is None else [str(n) for n in names]
+        self.names = [f"e{number + 1}" for number in range(count)] if names is None else [str(n).strip() for n in names]
         if len(self.names) != count:
             raise PhosightError(f"the map has {count} positions but {len(self.names)} names")
         if len(set(self.names)) != count:
             raise PhosightError(f"electrode name {Counter(self.names).most_common(1)[0][0]!r} is used twice")
         self.dead = self._column("dead", dead, 0.0).astype(bool)
-        self.x, self.y = self._column("x", x), self._column("y", y)
-        self._require(np.isfinite(self.x) & np.isfinite(self.y), "has no position")
+        position = np.stack([self._column("x", x), self._column("y", y)])
+        self.unplaced = np.isnan(position).any(axis=0)
+        self._require(~self.unplaced | (self.dead & ~self.unplaced.all()), "has no position")
+        self.x, self.y = np.where(self.unplaced, position[:, ~self.unplaced].mean(axis=1, keepdims=True), position)
         self.sigma = self._column("sigma", sigma)
         self.sigma_current = self._column("sigma_current", sigma_current, SIGMA_CURRENT) * ~np.isnan(self.sigma)
         if np.isnan(self.sigma).any():
@@ -80,6 +89,7 @@ class PhospheneMap:
         self.elongation = self._column("elongation", elongation, 1.0)
         self.orientation = self._column("orientation", orientation, 0.0)
         self.cortex_x, self.cortex_y = self._column("cortex_x", cortex_x), self._column("cortex_y", cortex_y)
+        self.channel, self.group = self._whole("channel", channel), self._whole("group", group)
         self._require(self.sigma > 0, "needs a size above 0")
         self._require(self.sigma_current >= 0, "has a negative sigma_current")
         self._require(self.gain >= 0, "has a negative gain")
@@ -87,22 +97,25 @@ class PhospheneMap:
         within = (self.elongation >= 1) & (self.elongation <= bounds.ELONGATION)
         self._require(within, f"needs an elongation from 1 to {bounds.ELONGATION}")
         self.field = None if field is None else Field.parse(field)
-        self.sampling, self.convention = sampling, convention
+        self.sampling, self.convention, self.ignored_columns = sampling, convention, tuple(ignored_columns)
 
     @classmethod
     def read(cls, path: PathLike, **options: Any) -> "PhospheneMap":
-        """Read a CSV, TSV or xlsx file. The options are those of `MapOptions`."""
-        from phosight.implant.map_files import MapOptions, read_map
-
-        return read_map(path, MapOptions.parse(options))
+        """Read a text table or a workbook. The options are those of `MapOptions`."""
+        return cls(**read_columns(path, MapOptions.parse(options)))
 
     def __len__(self) -> int:
         return len(self.names)
 
     def replace(self, **columns: Any) -> "PhospheneMap":
         """A copy with some columns changed."""
-        kept = (*NUMBER_COLUMNS, "names", "dead", "field", "sampling", "convention")
-        return PhospheneMap(**({name: getattr(self, name) for name in kept} | columns))
+        others = ("names", "dead", "field", "sampling", "convention", "ignored_columns")
+        return PhospheneMap(**(self.numbers() | {name: getattr(self, name) for name in others} | columns))
+
+    def numbers(self) -> dict[str, Any]:
+        """Every column of numbers by its name, with NaN for the position of an unplaced electrode."""
+        position = {axis: np.where(self.unplaced, np.nan, getattr(self, axis)) for axis in "xy"}
+        return {name: getattr(self, name) for name in NUMBER_COLUMNS} | position
 
     def view(self, field: str | Sequence[float] | None = None) -> Field:
         """The given field, else the layout's, else the smallest square around the live phosphenes."""
@@ -154,6 +167,11 @@ class PhospheneMap:
     def _train(self, name: str, values: ArrayLike | None) -> np.ndarray:
         column = self._column(name, values, np.where(np.isnan(self.threshold), np.nan, THRESHOLD_TRAIN[name]))
         self._require(~(column < 1), f"has a {name} under 1; pulse width is in µs, frequency in Hz and duration in ms")
+        return column
+
+    def _whole(self, name: str, values: ArrayLike | None) -> np.ndarray:
+        column = self._column(name, values)
+        self._require(~((column < 0) | (column % 1 > 0)), f"needs a whole number from 0 as its {name}")
         return column
 
     def _require(self, valid: np.ndarray, problem: str) -> None:
