@@ -143,7 +143,7 @@ def test_columns_between_spaces_do_not_shift(saved, text):
 
 
 @pytest.mark.parametrize(
-    "text", ["x;y;threshold\n1,5;2;1.200\n", "x\ty\tthreshold\n1.5\t2\t1,200\n", "x;y;threshold\n1;2;1.200\n"]
+    "text", ["x;y;threshold\n1,5;2;1.200\n", "x\ty\tthreshold\n1.5\t2\t1,200\n", "x;y;threshold;dead\n1;2;1.200;1\n"]
 )
 def test_thousands_are_never_read_as_decimals(saved, text):
     with pytest.raises(PhosightError, match="could be thousands"):

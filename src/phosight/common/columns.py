@@ -7,7 +7,7 @@ from typing import Annotated, Any, NamedTuple
 import numpy as np
 from pydantic import BeforeValidator
 
-from phosight.common import units
+from phosight.common import numerals, units
 from phosight.common.errors import PhosightError
 from phosight.common.tables import Table
 
@@ -147,7 +147,7 @@ class Columns:
     def numbers(
         self, column: Column, scales: Mapping[str, float], required: bool = False, excused: np.ndarray | None = None
     ) -> np.ndarray:
-        """Values in our unit, with NaN for blanks. Rows that are `excused` may hold anything."""
+        """Values in our unit, with NaN for blanks. Rows that are `excused` may hold words."""
         self.used.add(column.position)
         if column.unit in units.PIXELS:
             raise self.error(column, "is in pixels, whose size depends on the screen: give degrees, or", IGNORE)
@@ -162,8 +162,12 @@ class Columns:
             try:
                 values[index] = self.table.number(row, column.position, scales, column.unit, required)
             except PhosightError as error:
-                if excused is None or not excused[index]:
-                    remedy = "" if required else f"; mend it, or {self.remedy(column, IGNORE)}"
+                if excused is None or not excused[index] or numerals.could_be_thousands(row[1][column.position]):
+                    remedy = (
+                        ""
+                        if required or column.meaning in ("x", "y")
+                        else f"; mend it, or {self.remedy(column, IGNORE)}"
+                    )
                     raise PhosightError(f"{error}{remedy}") from None
         return values
 
