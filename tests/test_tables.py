@@ -118,6 +118,17 @@ def test_a_column_that_may_matter_is_refused_until_stated(with_column, cells):
     assert with_column(*cells, column=f"{cells[0]}=ignore").ignored_columns == (cells[0],)
 
 
+@pytest.mark.parametrize(
+    ("first", "second", "meaning"),
+    [(0, 1, "dead"), ("ja", "nein", "dead"), ("L", "R", "hemisphere"), ("P1", "P2", "part")],
+)
+def test_contents_give_a_column_away_under_any_heading(saved, first, second, meaning):
+    path = saved(f"x,y,q,array\n1,1,{first},0\n2,1,{first},0\n3,1,{second},1\n")
+    with pytest.raises(PhosightError, match=f'--column "q={meaning}'):
+        PhospheneMap.read(path)
+    assert PhospheneMap.read(path, column="q=ignore").ignored_columns == ("q", "array")
+
+
 def test_stating_what_columns_mean(saved, with_column):
     path = saved("Electrode number,h,v,is_dead,T (mA),size,by\n17,1,2,0,0.045,0.8,me\n3,2,3,1,0.05,0.4,me\n")
     column = {"H": "x", "#3": "y", "t (ma)": "threshold", "size": "diameter (deg)"}
@@ -247,6 +258,8 @@ def test_other_kinds_of_file(tmp_path):
         book.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
         book.writestr("content.xml", f'<table:table table:name="a">{rows}</table:table>')
     assert PhospheneMap.read(tmp_path / "map.ods").y.tolist() == [2]
+    (tmp_path / "text.xls").write_text("x\ty\n1\t2\n")
+    assert PhospheneMap.read(tmp_path / "text.xls").y.tolist() == [2]
     (tmp_path / "map.mat").write_bytes(b"MATLAB 5.0 MAT-file" + bytes(range(256)))
     with pytest.raises(PhosightError, match="save the table as CSV"):
         PhospheneMap.read(tmp_path / "map.mat")

@@ -113,7 +113,7 @@ def read_table(path: files.PathLike, what: str, is_header: IsHeader, expected: s
 def open_table(path: files.PathLike, what: str, is_header: IsHeader, expected: str, sheet: str | None = None) -> Table:
     """As `read_table`, but the rows are left in `stream`, so that a text file of any length fits in memory."""
     found = _file(path, what)
-    if found.suffix.lower() in workbooks.SUFFIXES:
+    if workbooks.is_workbook(found):
         table = _open_workbook(found, is_header, sheet)
     elif sheet is not None:
         raise PhosightError(f"{found.name} is not a workbook, so it has no sheet {sheet!r}: leave out --sheet")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from phosight.common import bounds, numerals
 from phosight.common.errors import PhosightError
 
-SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SUFFIXES = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 NO_VALUE = "\0"
 """Starts the text of a cell that cannot be used, and is followed by the reason."""
 
@@ -27,6 +27,12 @@ class Sheet(NamedTuple):
     name: str
     rows: Iterator[list[str]]
     hidden: frozenset[int]
+
+
+def is_workbook(path: Path) -> bool:
+    """Lab software often names a text table `.xls`, so the file must also start as a zip or an Office file does."""
+    with path.open("rb") as file:
+        return path.suffix.lower() in _SUFFIXES and file.read(4) in (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
 def read_sheets(path: Path, sheet: str | None) -> list[Sheet]:

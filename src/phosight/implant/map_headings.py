@@ -9,8 +9,8 @@ _DEAD = (
 _ALIVE = "alive|live|enabled?|active|working|works|functional|functioning|usable|included?|good|ok|valid|connected"
 _THRESHOLD = "thresholds?|thresh|thres|thrs|thr"
 _OWNER = (
-    "participants?|subjects?|subj|sub|patients?|pat|person|volunteer|who|pid|sid|case|animal|monkey|implant|device|eye|"
-    "sessions?|sess?|visit|trial|repeat|repetition"
+    "participants?|subjects?|subj|sub|patients?|pat|pt|proband|teilnehmer|person|volunteer|who|pid|sid|case|animal|monkey|implant|device|eye|"
+    "sessions?|sess?|visit|recording|trial|repeat|repetition"
 )
 _NUMBER = "( ?(id|number|num|no|nr|index|idx|label))?"
 _OF_PHOSPHENE = "(phosphene )?"
@@ -59,7 +59,10 @@ NAMES = {
 """Each meaning that a column can have, and the other headings that plainly say so."""
 
 _DOUBTS = {
-    "z|mni.*|tal|talairach|ras|acpc": ("is a coordinate in 3D, but a map needs degrees, or mm on flattened cortex", ()),
+    "z|depth|mni.*|tal|talairach|ras|acpc": (
+        "is a coordinate in 3D, but a map needs degrees, or mm on flattened cortex",
+        (),
+    ),
     "sizes?|width|height|area|extent|spread|sd|std|sigma|radius|diam.*|fwhm": (
         "may be a size, but of which kind is not clear",
         ("diameter (deg)", "sigma (deg)"),
@@ -95,7 +98,16 @@ MARK_LEGENDS = re.compile(r"|bool(ean)?|(y|yes|true|1) ?/ ?(n|no|false|0)|0 ?/ ?
 SIDES = dict.fromkeys(["l", "lh", "left"], "left") | dict.fromkeys(["r", "rh", "right"], "right")
 
 
-def doubt(name: str, unit: str) -> tuple[str, tuple[str, ...]] | None:
-    """Why a column of this name cannot be passed over, and what it may mean. None if it is harmless."""
+_CONTENTS = {f"{_YES}|{_NO}|{_ALIVE}|{_DEAD}|on|off": "dead", "|".join(SIDES): "hemisphere"}
+_CONTENTS[r"(p|s|pt|subj?|subject|patient|participant)[-_ ]?\d+"] = "participant"
+"""Cells that give a column away under any heading, and the heading that it then stands for."""
+_GEOMETRY = re.compile(r"\b(array|row|col|column|bank|shank)\b")
+
+
+def doubt(name: str, unit: str, cells: list[str]) -> tuple[str, tuple[str, ...]] | None:
+    """Why a column of this name and these cells cannot be passed over, and what it may mean. None if it is harmless."""
     words = [] if _REMARK.search(name) else [name, *re.findall(r"[^\W\d]+", name), unit]
+    values = {cell.lower() for cell in cells if cell}
+    if 1 < len(values) < len(cells) and not _GEOMETRY.search(name):
+        words += [word for pattern, word in _CONTENTS.items() if all(re.fullmatch(pattern, each) for each in values)]
     return next((why for pattern, why in _DOUBTS.items() if any(re.fullmatch(pattern, word) for word in words)), None)

@@ -72,7 +72,7 @@ class _Reader:
                 self.table.check_is_data(row)
         self.dead = map_rows.read_dead(columns)
         for column in columns.unused():
-            if not column.meaning:
+            if not column.meaning or (column.meaning == "id" and not column.stated):
                 self._refuse_if_it_matters(column)
 
     def read(self) -> dict[str, Any]:
@@ -192,11 +192,11 @@ class _Reader:
     def _refuse_if_it_matters(self, column: Column) -> None:
         if column.stated:
             raise self.columns.error(column, "has a unit but no meaning;", f"MEANING ({column.unit})", IGNORE)
-        filled = any(cells[column.position] for _, cells in self.table.rows)
-        if filled and (doubt := map_headings.doubt(*name_and_unit(column.heading))):
+        cells = [row[column.position] for _, row in self.table.rows]
+        if any(cells) and (doubt := map_headings.doubt(*name_and_unit(column.heading), cells)):
             raise self.columns.error(column, f"{doubt[0]};", *doubt[1], IGNORE)
-        for (number, row), dead in zip(self.table.rows, self.dead, strict=True):
-            if not dead and map_headings.DEAD_IN_REMARK.search(text := row[column.position]):
+        for (number, _), text, dead in zip(self.table.rows, cells, self.dead, strict=True):
+            if not dead and map_headings.DEAD_IN_REMARK.search(text):
                 problem = f"says {text[:40]!r} in row {number}: mark it in a column headed dead or, if it works,"
                 raise self.columns.error(column, problem, IGNORE)
 
