@@ -16,6 +16,7 @@ from phosight.data.typesetting import Typesetter, to_codes
 from phosight.implant.field import Shape
 
 LESSON_SHAPE = 64, 64
+_FITTING_FAMILIES = (*(family for family in TRAINING_FAMILIES if family not in TUNING_FAMILIES), *MORE_FAMILIES)
 _TRAINING_SIGNS, _HELD_OUT_SIGNS = 4096, 512
 
 
@@ -67,16 +68,10 @@ class PrintSet(Lessons):
 
 
 def print_lessons(shape: Shape) -> Lessons:
-    return Lessons((*TRAINING_FAMILIES, *MORE_FAMILIES), shape)
+    return Lessons(_FITTING_FAMILIES, shape)
 
 
 def print_splits(shape: Shape) -> Splits:
-    training = (*TRAINING_FAMILIES, *MORE_FAMILIES)
-    fitting = tuple(family for family in training if family not in TUNING_FAMILIES)
-    return Splits(
-        PrintSet(training, shape, _TRAINING_SIGNS),
-        PrintSet(fitting, shape, _TRAINING_SIGNS),
-        PrintSet(TUNING_FAMILIES, shape, _HELD_OUT_SIGNS),
-        PrintSet(VALIDATION_FAMILIES, shape, _HELD_OUT_SIGNS),
-        "print",
-    )
+    training = PrintSet(_FITTING_FAMILIES, shape, _TRAINING_SIGNS)
+    tuning, validation = (PrintSet(held, shape, _HELD_OUT_SIGNS) for held in (TUNING_FAMILIES, VALIDATION_FAMILIES))
+    return Splits(training, training, tuning, validation, "print")

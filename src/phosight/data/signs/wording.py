@@ -54,11 +54,11 @@ def _followers() -> dict[str, str]:
     return followers
 
 
-def _made_up(random: Random) -> str:
+def _made_up(random: Random, english: float) -> str:
     """Letters that mostly pair up as in English, so that names are read as well as known words."""
     word = " "
     for _ in range(random.choice(_LENGTHS)):
-        word += random.choice(_followers()[word[-1]] if random.random() < 0.7 else string.ascii_lowercase)
+        word += random.choice(_followers()[word[-1]] if random.random() < english else string.ascii_lowercase)
     return word[1:]
 
 
@@ -86,5 +86,6 @@ def word(random: Random) -> str:
     kind = random.random()
     if kind < 0.1:
         return _number(random)
-    letters = random.choice(WORDS) if kind < 0.5 else _made_up(random)
-    return random.choice([str.upper, str.upper, str.lower, str.title])(letters[:LONGEST])
+    case = random.choice([str.upper, str.upper, str.lower, str.title])
+    # Capitals also spell codes and initials, which follow no language.
+    return case((random.choice(WORDS) if kind < 0.5 else _made_up(random, 0.6 if case is str.upper else 0.85))[:LONGEST])
