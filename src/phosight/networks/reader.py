@@ -21,7 +21,7 @@ _WIDTH_FILL = 1, 0.36, 0.55, 0.74, 0.84, 0.88, 0.9, 0.9, 0.9
 """The share of the window's width that a text of each length takes, so that letters are always of much one size."""
 _VIEWS = (0, 0, 0.12, 0.1, 0), (0, 0, -0.08, 0, 0), (0, 0, 0.02, 0, 0)
 """Changes to the windows through which a text is read, so that their errors differ."""
-_SURE = 0.2
+_SURE = 0.35
 """A single character is shown if its chance is above this. Longer texts are allowed more doubt."""
 
 
@@ -32,16 +32,17 @@ class Reader(nn.Module):
     across that window.
     """
 
-    recipe: ClassVar[dict[str, float]] = {"steps": 3200, "batch": 96, "lr": 0.008}
+    recipe: ClassVar[dict[str, float]] = {"steps": 3200, "batch": 96, "lr": 0.012}
     width_fill: Tensor
     views: Tensor
+    cells: Tensor
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
         self.typesetter = Typesetter(shape)
         self.locator = nn.Sequential(
             *(_layer(1, 16, 4, 2), _layer(16, 32, 3, 2), _Residual(_layer(32, 32)), _layer(32, 48, 3, 2)),
-            *(_layer(48, 64, 4, 1, 0), nn.Flatten(), nn.Linear(64, 5)),
+            *(_Residual(_layer(48, 48)), _Residual(_layer(48, 48)), nn.Conv2d(48, 6, 1)),
         )
         self.recogniser = nn.Sequential(
             *(_layer(1, 32, 4, 2), _layer(32, 64, 3, 2), _Residual(_layer(64, 64))),
@@ -51,6 +52,8 @@ class Reader(nn.Module):
         )
         self.register_buffer("width_fill", torch.tensor(_WIDTH_FILL), persistent=False)
         self.register_buffer("views", torch.tensor(_VIEWS), persistent=False)
+        y, x = torch.cartesian_prod(*[torch.linspace(-0.6, 0.6, 4)] * 2).T
+        self.register_buffer("cells", functional.pad(torch.stack([x, y]), (0, 0, 0, 3)), persistent=False)
 
     def forward(self, images: Tensor) -> Tensor:
         return self.typesetter(self.codes(images))
@@ -104,7 +107,9 @@ class Reader(nn.Module):
         return self._locate_in(_cut(images, whole, _GLANCE))
 
     def _locate_in(self, glances: Tensor) -> Tensor:
-        return 0.3 * self.locator(_standardise(glances, glances)).float()
+        """Each cell of a coarse grid proposes a window, and says how much its proposal should count."""
+        weights, proposals = self.locator(_standardise(glances, glances)).float().flatten(2).split([1, 5], 1)
+        return ((self.cells + 0.3 * proposals) * weights.softmax(2)).sum(2)
 
     def _look_closer(self, images: Tensor, windows: Tensor) -> Tensor:
         """Locate again within a square around each window, which is more exact for small text."""

@@ -64,7 +64,8 @@ def pick_look(random: Random, sign: Sign) -> Look:
     outline_width = sometimes(0.22, 0.6, 2.6)
     hollow = outline_width and layout.half_stroke > 1.8 and random.random() < 0.3
     busy = random.random() < (0.3 if sign.text else 0.9)
-    framed = not sign.cropped and random.random() < 0.5
+    # What lies around a faint sign need not be faint.
+    beside = sometimes(0.6 * (not sign.cropped), 0.8, max(1, 0.45 / max(abs(contrast), 0.2)))
     embossed = not outline_width and random.random() < 0.05
     return plain._replace(
         ink=uniform(-0.2, 0.5) if hollow else uniform(0.1, 0.5) if embossed else 1,
@@ -75,8 +76,8 @@ def pick_look(random: Random, sign: Sign) -> Look:
         shadow_y=letter * uniform(-0.1, 0.2),
         clutter=uniform(0.05, 0.28 if sign.text else 0.6) if busy else uniform(0, 0.05),
         stains=sometimes(0.3, -0.3, 0.3),
-        surround=uniform(-0.6, 1.1) if framed else 0,
-        surround_clutter=uniform(0, 0.5) if framed else 0,
+        surround=uniform(-0.8, 1.3) * beside,
+        surround_clutter=uniform(0, 0.6) * beside,
         shading=sometimes(0.6, 0, 0.3),
         padded=sign.cropped,
         blur_x=blur * uniform(0.6, 1.3),

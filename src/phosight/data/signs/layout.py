@@ -10,7 +10,7 @@ import numpy as np
 from phosight.data.signs import wording
 from phosight.data.signs.lettering import CAPITAL, LINE, Line, pick_font
 
-_NO_TEXT, _SINGLE, _CLEAN = 0.1, 0.4, 0.12
+_NO_TEXT, _SINGLE, _CLEAN = 0.11, 0.36, 0.13
 
 
 class Layout(NamedTuple):
@@ -53,7 +53,7 @@ def lay_out(random: Random, families: Sequence[str], aspect: float, distances: n
     """Make up a sign for a frame `aspect` times as wide as high, and write its text on `distances`."""
     uniform = random.uniform
     kind, clean = random.random(), random.random() < _CLEAN
-    cropped = not clean and random.random() < (0.25 if kind < _NO_TEXT else 0.65)
+    cropped = not clean and random.random() < (0.25 if kind < _NO_TEXT else 0.6)
     text = wording.character(random, 0.3 if clean else 0.82) if kind > 1 - _SINGLE else wording.word(random)
     line = _line(random, families, distances, text, clean)
     top, bottom = line.rows(text)
@@ -123,7 +123,7 @@ def _write(random: Random, line: Line, text: str, margins: list[float], clean: b
         gaps = [max(nearest, margin - random.uniform(0.15, 0.4) * CAPITAL) for margin in margins[:2]]
         line.write_around(random, left, right, (gaps[0], gaps[1]))
     elif extra < 0.5 and len(text) > 1:
-        mark = random.choice([*"...,,!!?:')", "!!", '"'])
+        mark = random.choice([*"...,,!!?:'", "!!", '"'])
         line.write(mark, right + line.gap)
         margins[1] += line.width(mark) + line.gap
     elif extra < 0.53 and len(text) > 1:
