@@ -126,7 +126,9 @@ class Reader(nn.Module):
         return scores[:, :, 0].float().unflatten(0, (-1, windows.shape[1]))
 
 
-def _layer(inputs: int, outputs: int, size: int | Shape = 3, stride: int | Shape = 1, pad: int | Shape = 1) -> nn.Module:
+def _layer(
+    inputs: int, outputs: int, size: int | Shape = 3, stride: int | Shape = 1, pad: int | Shape = 1
+) -> nn.Module:
     convolution = nn.Conv2d(inputs, outputs, size, stride, pad, bias=False)
     return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
 

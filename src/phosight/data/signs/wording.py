@@ -88,4 +88,6 @@ def word(random: Random) -> str:
         return _number(random)
     case = random.choice([str.upper, str.upper, str.lower, str.title])
     # Capitals also spell codes and initials, which follow no language.
-    return case((random.choice(WORDS) if kind < 0.5 else _made_up(random, 0.6 if case is str.upper else 0.85))[:LONGEST])
+    return case(
+        (random.choice(WORDS) if kind < 0.5 else _made_up(random, 0.6 if case is str.upper else 0.85))[:LONGEST]
+    )
