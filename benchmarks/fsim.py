@@ -9,7 +9,7 @@ import torch
 
 from phosight import read_image
 from phosight.data.images import list_images
-from phosight.evaluation.fsim import fsim
+from phosight.metrics.fsim import fsim
 
 # piq's package imports torchvision, which its FSIM does not need, so load that one module alone.
 sys.modules["piq"] = package = types.ModuleType("piq", None)

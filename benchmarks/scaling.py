@@ -16,13 +16,12 @@ from timing import milliseconds, peak_megabytes
 
 import phosight
 from phosight.data.sets import Batch
-from phosight.data.sources import Source
+from phosight.data.sources import DataSettings, Source
 from phosight.data.video import video_writer
-from phosight.experiments.train import settle
 from phosight.implant.map_files import map_csv
-from phosight.training.assembly import Parts, build_model
+from phosight.model.assembly import build_model, build_task
+from phosight.model.setup import settle
 from phosight.training.loop import Trainer
-from phosight.training.losses import Objective
 
 ELECTRODES = 10, 100, 1000, 10_000
 SIDES = 64, 256, 1024
@@ -85,9 +84,11 @@ def clip(frames: int) -> str:
 
 
 def training_step(**settings: object) -> Work:
-    config, phosphenes = settle(settings, None)
-    model, images = build_model(config, phosphenes), torch.rand(config.batch, 1, *config.shape)
-    trainer = Trainer(model, Objective(config, model, Parts(), model.simulator.shape), config)
+    setup = settle(settings)
+    trainer, images = (
+        Trainer(build_model(setup), build_task(setup)),
+        torch.rand(setup.config.batch, 1, *setup.config.shape),
+    )
     return partial(trainer.step, Batch(images, images))
 
 
@@ -151,7 +152,7 @@ def photos() -> None:
     )
     once("evaluate, photos", few, lambda n: partial(phosight.evaluate, "run", data=photo_folder(n)))
     # A new link marks every other link to the photo as changed, so all are made first.
-    sources = {count: Source(photo_folder(count), (128, 128)) for count in (100, 2000, 20_000)}
+    sources = {count: Source(DataSettings(data=photo_folder(count)), (128, 128)) for count in (100, 2000, 20_000)}
     for turn in ("first", "cached"):
         once(f"reading photos to train, {turn}", list(sources), lambda count: sources[count].splits)
 

@@ -4,12 +4,11 @@ import torch
 from timing import milliseconds
 from torch import nn
 
-from phosight.experiments.train import settle
+from phosight.common.devices import native_bf16, pick_device
+from phosight.model.assembly import build_model, build_task
+from phosight.model.setup import settle
 from phosight.networks.paper import PaperDecoder, PaperEncoder
-from phosight.training.assembly import Parts, build_model
-from phosight.training.hardware import native_bf16, pick_device
 from phosight.training.loop import Trainer
-from phosight.training.losses import Objective
 
 PAPER_BATCH = 4
 DEVICE = pick_device("auto")
@@ -24,7 +23,7 @@ def baseline() -> float:
     kernel = (line[:, None] * line / line.sum() ** 2)[None, None]
 
     def step() -> float:
-        soft = encoder(images)[0].sigmoid().view(-1, 1, 32, 32)
+        soft = encoder(images).sigmoid().view(-1, 1, 32, 32)
         placed = nn.functional.interpolate(soft + (soft.round() - soft).detach(), scale_factor=8) * mask
         loss = nn.functional.mse_loss(decoder(10 * nn.functional.conv2d(placed, kernel, padding=5)).sigmoid(), images)
         optimiser.zero_grad()
@@ -37,9 +36,9 @@ def baseline() -> float:
 
 def ours(**settings: object) -> float:
     """Whole steps, drawing the letters included."""
-    config, phosphenes = settle(settings, None)
-    model, data = build_model(config, phosphenes), config.source().splits().training
-    trainer = Trainer(model, Objective(config, model, Parts(), (256, 256)), config)
+    setup = settle(settings | {"steps": 10**6})
+    config, data = setup.config, setup.source().splits().training
+    trainer = Trainer(build_model(setup), build_task(setup))
     return 1000 * config.batch / milliseconds(lambda: trainer.step(data.draw(config.batch, [0], 0)).item(), 3)
 
 

@@ -1,3 +1,4 @@
+import logging
 import os
 from pathlib import Path
 
@@ -21,6 +22,14 @@ torch.set_num_threads(1)
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
     os.environ["PHOSIGHT_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def notices(caplog):
+    """What the test has logged so far, as one text. The command line's own handler ends with the test."""
+    caplog.set_level(logging.INFO, "phosight")
+    yield lambda: caplog.text
+    logging.getLogger("phosight").handlers.clear()
 
 
 @pytest.fixture(scope="session")

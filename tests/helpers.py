@@ -6,15 +6,21 @@ from pathlib import Path
 import av
 import numpy as np
 
-from phosight.experiments.train import settle
-from phosight.training.assembly import build_model
+from phosight.data.sources import DataSettings, Source
+from phosight.model.assembly import build_model
+from phosight.model.setup import settle
 
 TINY = {"size": 32, "map": "grid:8x8", "steps": 6, "batch": 4, "width": 16, "device": "cpu"}
 ROOT = Path(__file__).parent.parent
 
 
 def untrained(**settings):
-    return build_model(*settle(settings, None))
+    return build_model(settle({}, inherited=settings))
+
+
+def source(data, shape, labelled=False, clip_length=0, fps=35):
+    clips = {"video": True, "clip_seconds": clip_length / fps, "fps": fps} if clip_length else {}
+    return Source(DataSettings(data=str(data), **clips), shape, labelled)
 
 
 def scene(rng):

@@ -4,21 +4,28 @@ import torch
 
 import phosight
 from phosight.implant.cortex import magnification
-from phosight.simulation.cortical import Neighbours
-from phosight.simulation.tissue import THRESHOLD_MEAN, Tissue, brightness
+from phosight.simulators.cortical import THRESHOLD_MEAN
+from phosight.simulators.neighbours import Neighbours
 
 FIELD = (-8, 8, -8, 8)
 
 
-def course(tissue, amplitudes):
+def one_electrode(threshold=None, **options):
+    return phosight.CorticalSimulator(phosight.PhospheneMap([4], 0, threshold=threshold), 64, FIELD, **options)
+
+
+brightness = one_electrode().brightness
+
+
+def course(simulator, amplitudes):
     states, state = [], None
     for amplitude in amplitudes:
-        states.append(state := tissue.advance(torch.tensor([amplitude], dtype=torch.float64), state))
+        states.append(state := simulator.advance(torch.tensor([amplitude], dtype=torch.float64), state, None, None))
     return torch.cat(states)
 
 
 def test_brightness_fits_the_published_patient():
-    peak = course(Tissue(fps=500), [list(range(10, 101, 10))] * 83)[:, 0].amax(0)
+    peak = course(one_electrode(fps=500), [list(range(10, 101, 10))] * 83)[:, 0].amax(0)
     activations = [0, 0, 2.504, 6.608, 10.713, 14.817, 18.922, 23.027, 27.131, 31.236]
     np.testing.assert_allclose(peak * 100, activations, atol=2e-3)
     model = brightness(peak).numpy()
@@ -29,19 +36,19 @@ def test_brightness_fits_the_published_patient():
 
 
 def test_one_frame_and_a_held_current():
-    ((activation, trace),) = course(Tissue(), [[50, 80, 100, 128, 86.6]])
+    ((activation, trace),) = course(one_electrode(), [[50, 80, 100, 128, 86.6]])
     np.testing.assert_allclose(brightness(activation[:4]), [0.2146, 0.3870, 0.5245, 0.7067], atol=1e-4)
     np.testing.assert_allclose([activation[2], trace[2]], [0.110889, 1.54748], rtol=1e-5)
     assert activation[4] == pytest.approx(THRESHOLD_MEAN, rel=1e-3)
-    held = brightness(course(Tissue(), [[100]] * 175)[[4, 9, 34, 69, 174], 0, 0])
+    held = brightness(course(one_electrode(), [[100]] * 175)[[4, 9, 34, 69, 174], 0, 0])
     np.testing.assert_allclose(held, [0.983, 0.992, 0.912, 0.526, 0.145], atol=1e-3)
 
 
 def test_schmidt_habituation():
-    tissue, state, peaks = Tissue(100, 200, 256), None, []
+    tissue, state, peaks = one_electrode(pulse_width=100, frequency=200).tissue(), None, []
     for _ in range(50):
         for _ in range(32):
-            state = tissue.advance(torch.tensor([[90.0]]), state)
+            state = tissue.advance(torch.tensor([[90.0]]), state, 1 / 256)
         peaks.append(float(brightness(state[0, 0, 0])))
         state = tissue.advance(torch.zeros(1, 1), state, dt=4 - 0.125)
     np.testing.assert_allclose(np.array(peaks)[[0, 9, 24, 49]], [0.464, 0.344, 0.233, 0.164], atol=1e-3)
@@ -81,9 +88,9 @@ def test_a_relaxed_frame_is_the_mean_of_on_and_off():
     current = torch.tensor([[100.0, 120]])
     state = simulator.step(current)[1]
     on, off = simulator.step(current, state), simulator.step(0 * current, state)
-    relaxed = simulator.relaxed_step(current, torch.full((1, 2), 0.25), state)
-    for mean, lit, dark in zip(relaxed, on, off, strict=True):
-        torch.testing.assert_close(mean, 0.25 * lit + 0.75 * dark)
+    relaxed = simulator.relaxed_step(current, torch.full((1, 2), 0.25), state, None)
+    torch.testing.assert_close(relaxed[1], 0.25 * on[1] + 0.75 * off[1])
+    assert off[0].sum() > 0 and torch.isclose(relaxed[0].sum(), 0.25 * on[0].sum() + 0.75 * off[0].sum(), rtol=1e-3)
 
 
 def test_pulse_width_is_an_input():

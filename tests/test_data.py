@@ -6,20 +6,19 @@ import filelock
 import numpy as np
 import pytest
 import torch
-from helpers import write_video
+from helpers import source, write_video
 from PIL import Image
 
 from phosight import PhosightError, read_image
 from phosight.data import images
 from phosight.data.clips import cache_recording
 from phosight.data.letters import letter_splits
-from phosight.data.sources import Source
 
 SHAPE = (32, 32)
 
 
 def test_letters_are_split_by_family_and_validated_in_fixed_places():
-    splits = Source("letters", (128, 128)).splits()
+    splits = source("letters", (128, 128)).splits()
     assert (len(splits.training), len(splits.validation)) == (38 * 26, 9 * 26)
     fonts = [{glyph.name for glyph in part.glyphs} for part in (splits.fitting, splits.tuning, splits.validation)]
     assert len(set.union(*fonts)) == sum(map(len, fonts)) == 47 * 26
@@ -42,7 +41,11 @@ def test_images_load_as_a_viewer_shows_them(tmp_path):
 
 
 def test_a_boundary_is_a_change_to_the_right_or_below():
-    assert images.boundaries(np.array([[0, 0, 1], [0, 0, 1], [2, 2, 2]])).tolist() == [[0, 1, 0], [1, 1, 1], [0, 0, 0]]
+    assert images.boundaries(torch.tensor([[0, 0, 1], [0, 0, 1], [2, 2, 2]])).tolist() == [
+        [0, 1, 0],
+        [1, 1, 1],
+        [0, 0, 0],
+    ]
 
 
 def test_the_full_ade20k_layout(tmp_path):
@@ -53,34 +56,34 @@ def test_the_full_ade20k_layout(tmp_path):
         (folder / "a").mkdir(parents=True)
         for name in ("a.jpg", "a_seg.png", "a_parts_1.png", "a/instance_0.png"):
             Image.fromarray(labels).save(folder / name)
-    splits = Source(str(tmp_path), SHAPE, labelled=True).splits()
+    splits = source(str(tmp_path), SHAPE, labelled=True).splits()
     (batch,) = splits.validation.batches()
     assert len(splits.training) == len(batch.names) == 1
-    assert batch.targets[0, 0].nonzero()[:, 1].tolist() == [15] * 32
+    assert images.boundaries(batch.labels)[0, 0].nonzero()[:, 1].tolist() == [15] * 32
 
 
 def test_photos_are_decoded_once_until_they_change(tmp_path, photos, monkeypatch):
     folder, opened, real = shutil.copytree(photos / "images" / "training", tmp_path / "flat"), [], images.open_grey
     monkeypatch.setattr(images, "open_grey", lambda path, side: opened.append(path) or real(path, side))
     for _ in range(2):
-        splits = Source(str(folder), SHAPE).splits()
+        splits = source(str(folder), SHAPE).splits()
         splits.training.draw(30, [0], 0)
     assert len(opened) == 12 and splits.validation.names == ["11.jpg"]
     Image.new("L", (64, 48), 255).save(folder / "11.jpg")
-    assert next(Source(str(folder), SHAPE).splits().validation.batches()).images.min() == 1
+    assert next(source(str(folder), SHAPE).splits().validation.batches()).images.min() == 1
 
 
 def test_one_corrupt_photo_is_named(tmp_path, photos):
     folder = shutil.copytree(photos / "images" / "training", tmp_path / "flat")
     (folder / "05.jpg").write_bytes((folder / "05.jpg").read_bytes()[:400])
     with pytest.raises(PhosightError, match=r"cannot read image .*05\.jpg"):
-        Source(str(folder), SHAPE).splits()
+        source(str(folder), SHAPE).splits()
 
 
 def test_clips_from_videos_and_frame_folders(tmp_path, photos):
     write_video(tmp_path / "a.mp4", range(0, 4000, 40))
     shutil.copytree(photos / "images" / "training", tmp_path / "frames")
-    splits = Source(str(tmp_path), SHAPE, clip_length=4, fps=10).splits()
+    splits = source(str(tmp_path), SHAPE, clip_length=4, fps=10).splits()
     assert (len(splits.training), len(splits.validation)) == (32 // 4 + 9 // 4, 8 // 4)
     batches = [splits.training.draw(4, [0], step) for step in range(2)]
     assert [batch.fresh.tolist() for batch in batches] == [[True, False], [False, True]]

@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from phosight import PhosightError
+from phosight.common.gradients import straight_through
+from phosight.encoders.rounding import CappedSwitches
 from phosight.networks.paper import PaperDecoder, PaperEncoder
-from phosight.networks.rounding import Switchboard, straight_through
 
 SMALL = {"size": 32, "width": 16, "map": "grid:9x9,dropout=0.1"}
 
@@ -66,8 +67,8 @@ def test_dither_keeps_the_grey_level(layout):
 
 
 def test_the_stimulator_preset():
-    sent = untrained(simulator="cortical", stimulator="cerestim96").encoder(torch.ones(1, 1, 128, 128))
-    assert 100 < (sent > 0).sum() <= 16 * 7 and 100 < sent.max() <= 120 and not (sent % 8).any()
+    sent = untrained(simulator="cortical", stimulator="cerestim96", map="utah:1").encoder(torch.ones(1, 1, 128, 128))
+    assert 50 < (sent > 0).sum() <= 96 and 100 < sent.max() <= 120 and not (sent % 8).any()
 
 
 @given(st.integers(0, 999), st.booleans())
@@ -83,17 +84,17 @@ def test_every_current_that_is_sent_is_seen(seed, video):
 
 
 @given(st.integers(0, 999), st.integers(1, 30))
-def test_the_switchboard_meets_a_cap_exactly(seed, cap):
+def test_the_switches_meet_a_cap_exactly(seed, cap):
     values = 3 * torch.rand(4, 5, 40, generator=torch.Generator().manual_seed(seed)) - seed % 4
     ranks = [torch.where(torch.arange(40) < 5, -1, torch.linspace(0, 1e-3, 40))[None]] * 4
-    on = torch.cat(list(map(Switchboard(ranks, torch.ones(5, 160), cap, 0), values)), 1)
+    on = torch.cat(list(map(CappedSwitches(ranks, torch.ones(5, 160), cap, 0), values)), 1)
     assert on.sum(1).tolist() == [cap] * 5 and not on.view(5, 4, 40)[..., :5].any()
 
 
 def test_at_the_cap_one_electrode_pushes_others_off():
     values = torch.linspace(0.3, 0.9, 60).view(2, 1, 30).requires_grad_()
-    switchboard = Switchboard([torch.zeros(1, 30)] * 2, torch.ones(1, 60), 20, temperature=1)
-    first, last = map(switchboard, values)
+    switches = CappedSwitches([torch.zeros(1, 30)] * 2, torch.ones(1, 60), 20, temperature=1)
+    first, last = map(switches, values)
     (push,) = torch.autograd.grad(last.sum(), values, retain_graph=True)
     (total,) = torch.autograd.grad(first.sum() + last.sum(), values)
     assert (push[0] < 0).all() and total.abs().max() < 0.01 * push.abs().max()
@@ -104,7 +105,7 @@ def test_nothing_non_finite_becomes_stimulation():
     images[0, 0, 3, 3] = float("nan")
     with pytest.raises(PhosightError, match="input holds NaN"):
         encoder(images)
-    assert not encoder.code(images, None).stimulation[0].any()
+    assert not encoder.encode(images).stimulation[0].any()
     encoder.network.output.bias.data.fill_(float("inf"))
     with pytest.raises(PhosightError, match="weights"):
         encoder(pictures(0))

@@ -8,13 +8,14 @@ from scipy import ndimage, stats
 
 import phosight
 from phosight import PhosightError
-from phosight.evaluation.fsim import fsim
-from phosight.evaluation.metrics import Roc
 from phosight.evaluation.statistics import block_size, confidence_margin, paired_p
-from phosight.implant.field import Field
+from phosight.implant.field import VisualField
+from phosight.metrics.fsim import fsim
+from phosight.metrics.roc import Roc
 from phosight.networks.vgg import vgg_features
-from phosight.simulation.blur import Blur, correlation
-from phosight.training.losses import weighted_cross_entropy
+from phosight.rendering.blur import Blur, correlation
+from phosight.tasks.boundary import Boundary
+from phosight.training.stages import decoder_steps
 
 SMALLEST = {"size": 32, "width": 16, "steps": 2, "batch": 2, "device": "cpu"}
 
@@ -32,7 +33,7 @@ def test_auc_is_the_rank_statistic():
 
 def test_readability_is_pearson_after_a_blur():
     percept, target = np.random.default_rng(0).random((2, 40, 40), dtype=np.float32)
-    blurred = Blur(1.5, Field(0, 10, 0, 10), (40, 40), (40, 40))(torch.tensor(percept)[None, None])
+    blurred = Blur(1.5, VisualField(0, 10, 0, 10), (40, 40), (40, 40))(torch.tensor(percept)[None, None])
     expected = stats.pearsonr(ndimage.gaussian_filter(percept, 6).ravel(), target.ravel()).statistic
     assert float(correlation(blurred, torch.tensor(target)[None, None])) == pytest.approx(expected, abs=1e-4)
 
@@ -49,7 +50,7 @@ def test_fsim_falls_with_damage():
 
 
 def test_weighted_cross_entropy():
-    loss = weighted_cross_entropy(torch.tensor([0.8, 0.4]), torch.tensor([1.0, 0.0]), 0.925)
+    loss = Boundary().loss(torch.tensor([0.8, 0.4]), torch.tensor([1.0, 0.0]))
     assert float(loss) == pytest.approx(-(0.925 * np.log(0.8) + 0.075 * np.log(0.6)) / 2, rel=1e-4)
 
 
@@ -79,7 +80,8 @@ def test_compare_gives_every_rule_the_same_terms(tmp_path, photos, vgg):
     assert all(row["active"] <= 0.25 and row["auc_sd_over_seeds"] > 0 for row in results["encoders"].values())
     assert 0 <= results["encoders"]["canny"]["p"] <= 1
     rival = phosight.Run(run.path / "compare" / "canny-seed1")
-    assert rival.config.changed(encoder="learned", seed=0, map=run.config.map) == run.config
+    assert all(getattr(rival.config, group) == getattr(run.config, group) for group in ("limits", "patient", "dataset"))
+    assert rival.config.steps == decoder_steps(run.config)
     written = rival.report.stat().st_mtime_ns
     assert phosight.compare(run, seeds=2, rules="canny,hed") == results and rival.report.stat().st_mtime_ns == written
 
@@ -87,7 +89,7 @@ def test_compare_gives_every_rule_the_same_terms(tmp_path, photos, vgg):
 def test_screening_on_the_cortical_simulator(tmp_path, photos):
     run = phosight.train(data=photos, simulator="cortical", out=tmp_path / "run", **TINY)
     results = phosight.compare(run, seeds=1, screen=True)
-    assert len(results["screening"]) == 4
+    assert {"threshold", "dither", "canny", "sobel"} <= results["screening"].keys()
     assert list(results["encoders"]) == ["learned", min(results["screening"], key=results["screening"].get)]
 
 

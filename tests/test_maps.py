@@ -9,9 +9,10 @@ from PIL import Image
 
 import phosight
 from phosight import PhosightError, PhospheneMap
+from phosight.deploy.describing import describe
 from phosight.implant import cortex
 from phosight.implant.map_files import map_csv
-from phosight.implant.map_view import describe, plot_map
+from phosight.implant.map_view import plot_map
 
 
 def read(tmp_path, content, **options):

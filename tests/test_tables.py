@@ -10,10 +10,10 @@ from openpyxl.styles import Font
 
 from phosight import PhosightError, PhospheneMap, open_map
 from phosight.common import numerals
+from phosight.deploy.describing import describe
 from phosight.deploy.gaze import Gaze
 from phosight.implant.map_files import map_csv
 from phosight.implant.map_options import MapOptions
-from phosight.implant.map_view import describe
 from phosight.implant.stimulation_tables import StimulationTable, stimulation_writer
 
 

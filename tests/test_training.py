@@ -15,7 +15,7 @@ from helpers import ROOT, TINY, python
 
 import phosight
 from phosight import PhosightError
-from phosight.training import run_folder
+from phosight.runs import folder as run_folder
 from phosight.training.loop import Trainer
 
 
@@ -28,7 +28,7 @@ def interrupt_at(monkeypatch, step):
     real = Trainer.step
 
     def stopping(self, batch):
-        if self.course.step == step:
+        if self.progress.step == step:
             monkeypatch.undo()
             raise KeyboardInterrupt
         return real(self, batch)
@@ -37,7 +37,7 @@ def interrupt_at(monkeypatch, step):
 
 
 def test_letters_are_learned_upright(tmp_path):
-    run = phosight.train(size=64, map="grid:16x16", steps=80, width=16, out=tmp_path / "run")
+    run = phosight.train(size=64, map="grid:16x16", steps=80, width=16, viewer="learned", out=tmp_path / "run")
     assert run.metrics["mse"] < 0.02 and run.metrics["active"] < 0.15
     assert run.metrics["readability"] > 0.7 and run.metrics["observer_accuracy"] > 0.4
     assert pd.read_csv(run.path / "per_image.csv")["mse"].mean() == pytest.approx(run.metrics["mse"])
@@ -50,10 +50,10 @@ def test_the_papers_sparsity_thins_the_code_without_killing_it(tmp_path):
 
 
 def test_training_under_a_cap_does_not_lean_on_electrodes_it_cannot_have(tmp_path, photos):
-    run = phosight.train(data=photos, max_active=8, out=tmp_path / "run", **TINY | {"steps": 300})
-    images = run.config.source().splits().training.draw(32, [0], 0).images
-    encoder = phosight.load(run).encoder
-    assert encoder.code(images, None, temperature=0.7).presence.sum(1).mean() == pytest.approx(8, abs=0.5)
+    run = phosight.train(data=photos, max_active=8, viewer="learned", out=tmp_path / "run", **TINY | {"steps": 300})
+    model = phosight.load(run)
+    images, encoder = model.setup.source().splits().training.draw(32, [0], 0).images, model.encoder
+    assert encoder.encode(images, temperature=0.7).presence.sum(1).mean() == pytest.approx(8, abs=0.5)
     assert encoder(images).sum(1).tolist() == [8] * 32
 
 
@@ -68,7 +68,7 @@ def test_a_moved_run_gives_its_own_scores(run, tmp_path):
     "settings",
     [
         {"gain_drift": 0.2, "position_error": 0.2},
-        {"networks": "paper", "restarts": 2},
+        {"networks": "paper", "restarts": 2, "width": None},
         {"optimiser": "adam"},
         {"simulator": "cortical", "video": True, "clip_seconds": 0.8, "data": "letters"},
     ],
@@ -130,7 +130,7 @@ def test_a_diverging_loss_stops_and_keeps_the_checkpoint(tmp_path, photos):
         return (reconstruction - target).square().mean() * (1 if next(calls) < 3 else float("nan"))
 
     with pytest.raises(PhosightError, match="diverged by step 4"):
-        phosight.train(data=photos, loss=loss, check_every=2, out=tmp_path / "run", **TINY)
+        phosight.train(data=photos, loss=loss, viewer="learned", check_every=2, out=tmp_path / "run", **TINY)
     assert phosight.Run(tmp_path / "run").checkpoint(0).exists()
 
 
@@ -152,7 +152,7 @@ def test_a_truncated_run_is_refused(run, tmp_path, name):
 
 
 def test_a_newer_format_is_refused(tmp_path):
-    (tmp_path / "run.json").write_text('{"format": 3}')
+    (tmp_path / "run.json").write_text('{"format": 99}')
     with pytest.raises(PhosightError, match="newer"):
         phosight.load(tmp_path)
 
@@ -168,14 +168,14 @@ def test_every_format_opens_and_gives_the_same_stimulation_and_scores(version):
 
 
 def test_restarts_are_chosen_without_the_validation_data(tmp_path, photos):
-    run = phosight.train(data=photos, restarts=3, readability=0, out=tmp_path / "run", **TINY)
+    run = phosight.train(data=photos, restarts=3, readability=0, viewer="learned", out=tmp_path / "run", **TINY)
     last = pd.read_csv(run.path / "history.csv").groupby("restart")["tuning_loss"].last()
     assert last.nunique() == 3
     assert [row["restart"] for row in run.metrics["restarts"] if row["kept"]] == [last.idxmin()]
 
 
 def test_early_stopping(tmp_path, photos):
-    settings = TINY | {"steps": 50, "lr": 1e-30, "patience": 2, "check_every": 1}
+    settings = TINY | {"steps": 50, "lr": 1e-30, "patience": 2, "check_every": 1, "viewer": "learned"}
     run = phosight.train(data=photos, out=tmp_path / "run", **settings)
     assert pd.read_csv(run.path / "history.csv")["step"].max() == 4
 
@@ -185,7 +185,7 @@ def test_your_own_networks_still_meet_the_limits(tmp_path, photos):
         encoder = torch.nn.Sequential(torch.nn.Conv2d(1, 1, 4, 4), torch.nn.Flatten(), torch.nn.Softplus())
         return {"encoder": encoder, "decoder": torch.nn.Sequential(torch.nn.Conv2d(1, 1, 2, 2), torch.nn.Sigmoid())}
 
-    run = phosight.train(data=photos, max_active=5, out=tmp_path / "run", **parts(), **TINY)
+    run = phosight.train(data=photos, max_active=5, out=tmp_path / "run", **parts(), **TINY | {"width": None})
     with pytest.raises(PhosightError, match="encoder=Sequential"):
         phosight.load(run)
     assert phosight.evaluate(run, **parts()) == pytest.approx(run.metrics)

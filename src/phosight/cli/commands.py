@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import phosight
-from phosight.cli.flags import MAP, MAP_ERROR, with_flags
+from phosight.cli.flags import LIMITS, MAP, MAP_ERROR, PATIENT, with_flags
 
 app = typer.Typer(
     help="Learn which electrodes of a visual prosthesis to switch on.",
@@ -16,7 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="A run folder.")]
+Encoder = Annotated[str, typer.Argument(metavar="ENCODER", help="A run folder, or an encoder's name such as dither.")]
 Out = Annotated[str, typer.Option("--out", metavar="PATH", help="Where to write.")]
 OptionalOut = Annotated[str | None, typer.Option("--out", metavar="PATH", help="Where to write.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
@@ -37,9 +37,8 @@ def _say_table(table: Any, report: str) -> None:
 
 @app.command()
 @with_flags(
-    f"data map {MAP} task depth vgg encoder networks simulator resolution estimator video sparsity max_active levels "
-    f"max_amplitude max_charge max_current channels raster_groups stimulator {MAP_ERROR} steps batch lr restarts seed "
-    "init device resume set"
+    f"data task viewer {PATIENT} depth vgg encoder networks resolution estimator video sparsity {MAP_ERROR} "
+    "steps batch lr restarts seed init device resume set"
 )
 def train(
     config: Annotated[str | None, typer.Argument(metavar="[CONFIG.toml]", help="Settings; flags override.")] = None,
@@ -53,8 +52,8 @@ def train(
 
 
 @app.command()
-@with_flags(f"data map {MAP} max_active {MAP_ERROR} video per_image overwrite set")
-def evaluate(run: RunFolder, as_json: AsJson = False, **flags: Any) -> None:
+@with_flags(f"data {PATIENT} {MAP_ERROR} video per_image overwrite device set")
+def evaluate(run: Encoder, as_json: AsJson = False, **flags: Any) -> None:
     """Score a run on held-out data."""
     metrics = phosight.evaluate(run, **flags)
     _say(json.dumps(metrics)) if as_json else _say_scores(metrics)
@@ -62,18 +61,18 @@ def evaluate(run: RunFolder, as_json: AsJson = False, **flags: Any) -> None:
 
 @app.command()
 @with_flags(
-    f"map {MAP} max_active resolution white condition start end gaze zoom fit invert input_range side_by_side "
+    f"{PATIENT} {MAP_ERROR} device resolution white condition start end gaze zoom fit invert input_range side_by_side "
     "gaze_offset gaze_column overwrite set"
 )
 def encode(
-    run: RunFolder, source: Annotated[str, typer.Argument(metavar="IMAGE|FOLDER|VIDEO")], out: Out, **flags: Any
+    run: Encoder, source: Annotated[str, typer.Argument(metavar="IMAGE|FOLDER|VIDEO")], out: Out, **flags: Any
 ) -> None:
     """Turn images or a video into stimulation.csv and percepts."""
     _say(f"wrote {phosight.encode(run, source, out=out, **flags)} and the percepts beside it")
 
 
 @app.command()
-@with_flags(f"{MAP} simulator resolution white overwrite set")
+@with_flags(f"{MAP} simulator {LIMITS} {MAP_ERROR} resolution white overwrite device set")
 def simulate(
     stimulation: Annotated[str, typer.Argument(metavar="STIMULATION.csv")],
     map: Annotated[str, typer.Option("--map", metavar="FILE|LAYOUT|RUN", help="The patient.")],
@@ -85,7 +84,7 @@ def simulate(
 
 
 @app.command("map")
-@with_flags(f"{MAP} overwrite")
+@with_flags(f"{MAP} simulator {LIMITS} overwrite device set")
 def describe_map(
     source: Annotated[str, typer.Argument(metavar="FILE|LAYOUT")],
     plot: Annotated[str | None, typer.Option("--plot", metavar="FILE.png", help="Draw the map.")] = None,
@@ -93,14 +92,14 @@ def describe_map(
     **flags: Any,
 ) -> None:
     """Summarise, plot or save a phosphene map."""
-    from phosight.implant.map_view import describe
+    from phosight.deploy.describing import describe
 
     _say(describe(source, plot=plot, out=out, **flags))
 
 
 @app.command()
-@with_flags("seeds rules screen")
-def compare(run: RunFolder, as_json: AsJson = False, out: OptionalOut = None, **flags: Any) -> None:
+@with_flags(f"seeds rules screen vgg device data {PATIENT} set")
+def compare(run: Encoder, as_json: AsJson = False, out: OptionalOut = None, **flags: Any) -> None:
     """Set a run against conventional preprocessing, under the same limits."""
     import pandas as pd
 
@@ -117,14 +116,15 @@ def reproduce(experiment: Annotated[int, typer.Argument(metavar="1|2|3|4")], out
 
 
 @app.command()
-def sweep(config: Annotated[str, typer.Argument(metavar="SWEEP.toml")], out: Out) -> None:
+@with_flags("device")
+def sweep(config: Annotated[str, typer.Argument(metavar="SWEEP.toml")], out: Out, **flags: Any) -> None:
     """Train every combination of some settings, into one table."""
-    _say_table(phosight.sweep(config, out=out), f"{out}/report.html")
+    _say_table(phosight.sweep(config, out=out, **flags), f"{out}/report.html")
 
 
 @app.command()
-@with_flags(f"map {MAP} max_active with_simulator overwrite set")
-def export(run: RunFolder, out: Out, **flags: Any) -> None:
+@with_flags(f"{PATIENT} with_simulator overwrite device set")
+def export(run: Encoder, out: Out, **flags: Any) -> None:
     """Write the encoder and its limits as one ONNX file."""
     _say(f"wrote {phosight.export(run, out=out, **flags)}, checked against PyTorch")
 

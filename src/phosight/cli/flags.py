@@ -9,12 +9,17 @@ from typing import Annotated, Any
 import typer
 
 from phosight.common.errors import PhosightError
+from phosight.encoders import ENCODERS
+from phosight.implant.stimulators import STIMULATORS
+from phosight.simulators import SIMULATORS
+from phosight.tasks import TASKS
+from phosight.viewers import VIEWERS
 
 Command = Callable[..., None]
 SWITCH = ""
 # Name: (what follows the flag, help).
 FLAGS = {
-    "data": ("letters|DIR", "Letters (the default for training), or a folder of photos."),
+    "data": ("letters|print|DIR", "Clean letters (the default), camera pictures of text, or a folder of photos."),
     "map": ("FILE|LAYOUT", "A CSV, TSV or workbook map, or paper, grid:20x20, quadrant:650, utah:4, foveal:1000."),
     "field": ("L,R,B,T", "Degrees that the image covers. Default: a square around the phosphenes."),
     "sheet": ("NAME", "The sheet of a workbook map."),
@@ -25,12 +30,13 @@ FLAGS = {
     "clockwise": (SWITCH, "The map's angles run clockwise."),
     "cortex_model": ("monopole|dipole|wedge-dipole", "Carries sites on cortex into the visual field."),
     "hemisphere": ("left|right", "The hemisphere of sites on cortex."),
-    "task": ("intensity|perceptual|boundary", "What the decoder must recover."),
+    "task": ("|".join(TASKS), "What the percept should convey."),
     "depth": ("1-5", "VGG-16 depth of the perceptual task."),
     "vgg": ("FILE", "VGG-16 as safetensors, instead of the download."),
-    "encoder": ("learned|threshold|dither|canny|sobel|hed", "A network, or a rule."),
+    "encoder": ("|".join(ENCODERS), "A network, or a rule."),
+    "viewer": ("|".join(VIEWERS), "Train against a fixed eye (the default), or with a decoder as in the 2022 paper."),
     "networks": ("fast|paper", "Our networks, or the 2022 paper's with its recipe."),
-    "simulator": ("gaussian|cortical", "Fixed dots, or currents with thresholds and fading."),
+    "simulator": ("|".join(SIMULATORS), "The model of what the patient sees."),
     "resolution": ("PIXELS", "Longer side of the percept."),
     "estimator": ("relaxed|ste", "How gradients pass the rounding."),
     "video": (SWITCH, "Use clips: moving letters, or the videos and frame folders in --data."),
@@ -42,7 +48,8 @@ FLAGS = {
     "max_current": ("UA", "Largest total current at once."),
     "channels": ("N", "Most electrodes at once."),
     "raster_groups": ("N", "Groups that fire in turn within a frame."),
-    "stimulator": ("cerestim96", "A preset of limits."),
+    "stimulator": ("|".join(STIMULATORS), "Keep to what this stimulator can deliver."),
+    "units": ("N", "How many of that stimulator drive the implant."),
     "position_error": ("DEGREES", "Standard deviation of each phosphene's true position."),
     "gain_drift": ("SD", "Standard deviation of each phosphene's log gain."),
     "failure": ("SHARE", "Share of electrodes that fail, from 0 to under 1."),
@@ -52,7 +59,7 @@ FLAGS = {
     "restarts": ("N", "Train this many times, and keep the best on held-out training data."),
     "seed": ("N", "Seed of the training."),
     "init": ("RUN", "Start from this run's weights."),
-    "device": ("auto|cpu|cuda|mps", "Where to train."),
+    "device": ("auto|cpu|cuda|mps", "Where to compute."),
     "resume": (SWITCH, "Continue the run in --out."),
     "overwrite": (SWITCH, "Replace output files that exist."),
     "per_image": ("FILE.csv", "Also write each image's scores."),
@@ -69,13 +76,15 @@ FLAGS = {
     "input_range": ("BLACK,WHITE", "The pixel values of black and white, for pictures of more than 8 bits."),
     "side_by_side": (SWITCH, "Show the video's input beside its percept."),
     "seeds": ("N", "Seeds for each encoder. Default: 3."),
-    "rules": ("A,B", "Default: threshold,dither,canny,sobel. hed runs only if named."),
+    "rules": ("A,B", "Default: every encoder that needs no training."),
     "screen": (SWITCH, "Give each rule a short run, and train only the best in full."),
     "with_simulator": (SWITCH, "Also put the percept in the graph."),
     "set": ("KEY=VALUE", "Any other setting; see docs/training.md. May be repeated."),
 }
 _REPEATED = ("where", "column", "gaze_column", "set")
 MAP = "field sheet where column y_down angle_origin clockwise cortex_model hemisphere"
+LIMITS = "max_active levels max_amplitude max_charge max_current channels raster_groups stimulator units"
+PATIENT = f"map {MAP} simulator {LIMITS}"
 MAP_ERROR = "position_error gain_drift failure"
 
 

@@ -3,8 +3,8 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Iterable, Mapping
+from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel, ConfigDict, ValidationError
 
@@ -17,29 +17,43 @@ class Settings(BaseModel):
     """Base of every group of settings."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True)
+    needs: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Keys that have an effect only when other settings have the given values."""
 
     @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate; a value of None means that the key was not given."""
-        given = {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items() if v is not None}
         try:
-            return cls.model_validate(given)
+            return cls.model_validate(given_only(values))
         except ValidationError as error:
             first = error.errors()[0]
             key = str(first["loc"][0]) if first["loc"] else ""
             if first["type"] == "extra_forbidden":
-                close = difflib.get_close_matches(key, cls.model_fields, n=1)
-                hint = f"; did you mean {close[0]!r}?" if close else ""
-                raise PhosightError(f"unknown setting {key!r}{hint}") from None
+                raise unknown_setting(key, cls.model_fields) from None
             if first["type"] == "value_error":
                 raise PhosightError(str(first["ctx"]["error"])) from None
             if first["type"] == "missing":
                 raise PhosightError(f"the setting {key!r} is missing") from None
             raise PhosightError(f"{key} = {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}") from None
 
+    @classmethod
+    def select(cls, values: Mapping[str, Any]) -> Self:
+        """Validate this group's keys, and leave the others to their owners."""
+        return cls.parse({key: value for key, value in values.items() if key in cls.model_fields})
+
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some keys changed."""
         return self.parse(self.model_dump() | changes)
+
+
+def unknown_setting(key: str, known: Iterable[str]) -> PhosightError:
+    close = difflib.get_close_matches(key, list(known), n=1)
+    return PhosightError(f"unknown setting {key!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+
+
+def given_only(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Without the keys whose value is None, which means that they were not given."""
+    return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items() if v is not None}
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

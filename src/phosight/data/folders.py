@@ -1,5 +1,6 @@
 """Finding the photos of a folder, their splits and their label files."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from phosight.common import files
 from phosight.common.errors import PhosightError
 from phosight.data.images import list_images
 
+_MARKED_BYTES = 2**15
 _SPLITS = {"training": "training", "train": "training"} | dict.fromkeys(["validation", "val", "valid"], "validation")
 
 
@@ -67,3 +69,14 @@ def hold_out(indices: list[int]) -> tuple[list[int], list[int]]:
 def fingerprint(names: list[str], paths: list[Path]) -> str:
     """Identifies a collection of files wherever it has been moved."""
     return files.digest(names, [path.stat().st_size for path in paths])
+
+
+def content_mark(path: Path) -> str:
+    """Identifies one file under any name, from its size, its middle and its two ends."""
+    size = files.existing(path, "image").stat().st_size
+    with path.open("rb") as content:
+        start = content.read(_MARKED_BYTES)
+        content.seek(max(size // 2 - _MARKED_BYTES, 0))
+        middle = content.read(_MARKED_BYTES)
+        content.seek(max(size - _MARKED_BYTES, 0))
+        return hashlib.sha256(b"%d" % size + start + middle + content.read()).hexdigest()[:16]

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
+from torch import Tensor
 
 from phosight.common.errors import PhosightError
 from phosight.common.progress import log
@@ -74,3 +75,19 @@ def _usual_white(values: np.ndarray, floats: bool, origin: str) -> float:
 @functools.cache
 def _say_once(notice: str) -> None:
     log.warning(notice)
+
+
+def frame_to_grey(frame: np.ndarray | Tensor | Image.Image) -> Image.Image:
+    """A grey or RGB picture in memory: 8-bit, 16-bit or in [0, 1]."""
+    if isinstance(frame, Image.Image):
+        return to_grey(frame)
+    pixels = np.squeeze(frame.numpy(force=True) if isinstance(frame, Tensor) else frame)
+    if pixels.ndim != 2 and pixels.shape[2:] not in ((3,), (4,)):
+        raise PhosightError(f"a frame must be (height, width) or (height, width, 3); got {pixels.shape}")
+    if pixels.dtype == np.uint8:
+        return to_grey(Image.fromarray(pixels))
+    if pixels.dtype == np.uint16:
+        pixels = pixels / np.float32(65535)
+    if not (pixels.min() >= 0 and pixels.max() <= 1 + 1e-5):
+        raise PhosightError("a frame must be 8-bit, or finite and in [0, 1]")
+    return Image.fromarray((pixels if pixels.ndim == 2 else pixels[..., :3] @ (0.299, 0.587, 0.114)).astype(np.float32))

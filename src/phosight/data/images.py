@@ -62,12 +62,13 @@ def open_labels(path: Path) -> Image.Image:
     return Image.fromarray(red // 10 * 256 + green if path.name.endswith("_seg.png") else red << 16 | green << 8 | blue)
 
 
-def boundaries(labels: np.ndarray) -> np.ndarray:
-    """True where the right or the lower neighbour has another label."""
-    changed = np.zeros(labels.shape, dtype=bool)
+def boundaries(labels: Tensor | None) -> Tensor:
+    """1 where the right or the lower neighbour has another label."""
+    assert labels is not None
+    changed = torch.zeros_like(labels, dtype=torch.bool)
     changed[..., :-1] = labels[..., 1:] != labels[..., :-1]
     changed[..., :-1, :] |= labels[..., 1:, :] != labels[..., :-1, :]
-    return changed
+    return changed.float()
 
 
 def crop_box(size: tuple[int, int], shape: Shape, zoom: float = 1, across: float = 0.5, down: float = 0.5) -> Box:

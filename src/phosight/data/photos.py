@@ -33,7 +33,7 @@ class PhotoSet(ImageSet):
     def decode(cls, photos: list[Photo], shape: Shape, *, for_training: bool) -> "PhotoSet":
         """Cache the photos: with room for random crops, or else as exactly the centre view."""
         cache = Cache("photos")
-        cached = [cache.entry(_sources(photo), shape, for_training, suffix=".npy") for photo in photos]
+        cached = [cache.entry(_sources(photo), shape, for_training, "label numbers", suffix=".npy") for photo in photos]
         missing = [(photo, target) for photo, target in zip(photos, cached, strict=True) if not _is_whole(target)]
 
         def attempt(job: tuple[Photo, Path]) -> PhosightError | None:
@@ -78,14 +78,13 @@ class PhotoSet(ImageSet):
     def take(self, indices: Sequence[int], rng: np.random.Generator | None) -> Batch:
         views = np.stack([self._view(np.load(self.cached[index]), rng) for index in indices])
         inputs = images.as_batch(views[:, 0].astype(np.uint8))
-        if self.labelled:
-            targets = torch.from_numpy(images.boundaries(views[:, -1:])).float()
-            if rng is not None:
-                # Boundaries do not depend on exposure, so vary it.
-                inputs = inputs ** torch.from_numpy(np.exp(rng.uniform(-0.5, 0.4, (len(views), 1, 1, 1)))).float()
-        else:
-            targets = images.as_batch(views[:, -1])
-        return Batch(inputs, targets, [self.names[index] for index in indices])
+        names = [self.names[index] for index in indices]
+        if not self.labelled:
+            return Batch(inputs, images.as_batch(views[:, -1]), names)
+        if rng is not None:
+            # Labels do not depend on exposure, so vary it.
+            inputs = inputs ** torch.from_numpy(np.exp(rng.uniform(-0.5, 0.4, (len(views), 1, 1, 1)))).float()
+        return Batch(inputs, inputs, names, labels=torch.from_numpy(views[:, -1:].astype(np.int32)))
 
     def _view(self, planes: np.ndarray, rng: np.random.Generator | None) -> np.ndarray:
         # Which edges are boundaries depends on scale, so labelled photos mostly stay near their own.
@@ -116,8 +115,7 @@ def _planes(photo: Photo, shape: Shape, for_training: bool) -> list[np.ndarray]:
         shape = round(min(height * scale, longest)), round(min(width * scale, longest))
     planes = [images.fit(picture, shape) for picture in pictures]
     if photo.labels is not None:
-        regions, renumbered = np.unique(planes[1], return_inverse=True)
-        planes[1] = renumbered.reshape(shape).astype(np.min_scalar_type(len(regions)))
+        planes[1] = planes[1].astype(np.min_scalar_type(planes[1].max()))
     return planes
 
 

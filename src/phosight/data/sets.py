@@ -2,9 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 
@@ -18,7 +20,13 @@ class Batch:
     fresh: Tensor | None = None
     """For clips, whose B rows run frame by frame through `len(fresh)` streams: which streams start from rest."""
     labels: Tensor | None = None
-    """What a task's own network learns from, where that is not the targets."""
+    """Each pixel's label number, if the data is labelled; or whatever else a task's own network learns from."""
+
+    def to(self, device: torch.device) -> "Batch":
+        moved: dict[str, Any] = {
+            name: value.to(device) for name, value in vars(self).items() if isinstance(value, Tensor)
+        }
+        return replace(self, **moved)
 
 
 class ImageSet(ABC):
@@ -52,3 +60,15 @@ class Splits:
     tuning: ImageSet
     validation: ImageSet
     fingerprint: str
+    trained_on: frozenset[str] = frozenset()
+    """A mark of the content of each file in `training`."""
+
+
+@dataclass(frozen=True)
+class TrainedOn:
+    """What a run knows of its training data, so that none of it is ever scored as held out."""
+
+    data: str
+    fingerprint: str
+    pictures: frozenset[str] | None
+    """None for generated data, and for runs that kept no list."""

@@ -10,12 +10,11 @@ import numpy as np
 import torch
 from PIL import Image
 from pydantic import Field, field_validator
-from torch import nn
 
 from phosight.common import files
 from phosight.common.columns import Pairs
 from phosight.common.errors import PhosightError
-from phosight.common.progress import log, progress
+from phosight.common.progress import progress
 from phosight.common.settings import Settings
 from phosight.common.tables import csv_text
 from phosight.data import images
@@ -23,11 +22,9 @@ from phosight.data.framing import Framing
 from phosight.deploy.gaze import Gaze
 from phosight.deploy.outputs import STIMULATION, output_folder, percept_names
 from phosight.deploy.stream import Stream
-from phosight.implant.map_view import notices
 from phosight.implant.stimulation_tables import stimulation_writer
-from phosight.networks.model import Model
-from phosight.training.assembly import Parts
-from phosight.training.run_folder import Run
+from phosight.model.model import Model
+from phosight.runs.loading import SCORING_ONLY, ModelSource, open_model
 
 STIMULI = "stimuli.csv"
 _AT_ONCE = 16
@@ -60,28 +57,14 @@ class EncodeOptions(Settings):
         return given.split(",") if isinstance(given, str) else given
 
 
-def encode(
-    run: files.PathLike | Model,
-    source: files.PathLike,
-    *,
-    out: files.PathLike,
-    encoder: nn.Module | None = None,
-    simulator: nn.Module | None = None,
-    decoder: nn.Module | None = None,
-    **settings: Any,
-) -> Path:
+def encode(run: ModelSource, source: files.PathLike, *, out: files.PathLike, **settings: Any) -> Path:
     """Write `stimulation.csv` and the percepts of an image, folder or video into `out`, and return that table."""
     options = EncodeOptions.parse({key: settings.pop(key) for key in EncodeOptions.model_fields if key in settings})
     if not options.gaze and (options.gaze_offset or options.gaze_column):
         raise PhosightError("gaze_offset and gaze_column say how to read a gaze track, so they need --gaze")
     path, tables = files.existing(source, "input"), [options.gaze, settings.get("map")]
-    if isinstance(run, Model):
-        model, condition = run, ""
-    else:
-        model, condition = Run(run).open(Parts(encoder, simulator, decoder), **settings)[0], Path(run).resolve().name
-    for line in notices(model.map, model.field):
-        log.info(line)
-    options = options.changed(white=options.white or model.white, condition=options.condition or condition)
+    model = open_model(run, settings, refusing=SCORING_ONLY)
+    options = options.changed(white=options.white or model.white, condition=options.condition or model.name)
     if path.is_dir() or images.is_still(path):
         _encode_stills(model, path, out, options, tables)
     else:
@@ -107,8 +90,8 @@ def _encode_stills(model: Model, source: Path, out: files.PathLike, options: Enc
     ):
         for start in range(0, len(paths), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
-            stimulation = model.encoder(torch.cat(list(pool.map(read, paths[part]))).to(model.device))
-            percepts = images.as_bytes(model.simulator(stimulation), options.white or 1)
+            stimulation, _, seen, _ = model.still(torch.cat(list(pool.map(read, paths[part]))).to(model.device))
+            percepts = images.as_bytes(seen, options.white or 1)
             list(pool.map(images.write_png, [folder / name for name in names[part]], percepts))
             for frame, values in zip(frames[part], stimulation.numpy(force=True), strict=True):
                 add_row(frame, values)

@@ -12,44 +12,43 @@ from phosight.common.progress import log
 from phosight.data import images, video
 from phosight.deploy.encoding import EncodeOptions
 from phosight.deploy.outputs import output_folder, percept_names
-from phosight.implant.layouts import open_map
 from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.implant.stimulation_tables import StimulationTable
-from phosight.training.assembly import build_simulator
-from phosight.training.config import Config
-from phosight.training.run_folder import Run
+from phosight.implant.usage import table_usage
+from phosight.runs.loading import ModelSource, open_patient
 
 
 @torch.no_grad()
 def simulate(
     stimulation: files.PathLike,
     *,
-    map: files.PathLike | PhospheneMap,
+    map: ModelSource | PhospheneMap,
     out: files.PathLike,
     white: float | None = None,
     overwrite: bool = False,
     **settings: Any,
 ) -> list[Path]:
-    """Write a PNG for each row, or one MP4 if the frames are times. `map` may be a run folder, for its simulator."""
+    """Write a PNG for each row, or one MP4 if the frames are times. A run as `map` brings its simulator and limits.
+
+    The table is shown as it is, and each limit that it passes is named.
+    """
     table, options = files.existing(stimulation, "stimulation table"), EncodeOptions.parse({"white": white})
-    settings = {key: value for key, value in settings.items() if value is not None}
-    if not isinstance(map, PhospheneMap) and Path(map).is_dir():
-        config, phosphenes = Run(map).config.changed(**settings), Run(map).map
-    else:
-        phosphenes = open_map(map, config := Config.parse(settings))
-    simulator = build_simulator(config.resolved(phosphenes), phosphenes)
-    for line in notices(phosphenes, simulator.field):
+    patient, simulator = open_patient(settings | {"map": map})
+    for line in [*notices(patient.sites.map, patient.sites.field), *simulator.notices()]:
         log.info(line)
-    sent = StimulationTable(table, phosphenes.names)
-    if not config.cortical and sent.peak.max() > 1:
+    sent = StimulationTable(table, patient.sites.map.names)
+    if not simulator.unit and sent.peak.max() > 1:
         raise PhosightError(
             f"{table.name} holds values up to {sent.peak.max():g}; if those are µA, add --simulator cortical"
         )
-    rows, white = (torch.from_numpy(row)[None] for row in sent.rows()), options.white or simulator.white
+    for peak in table_usage(sent, patient.budget, patient.sites.usable).exceeded():
+        log.warning(f"{table.name} passes a limit: {peak}")
+    rows = (torch.from_numpy(row)[None].to(patient.device) for row in sent.rows())
+    white = options.white or simulator.white
     times = sent.times.tolist() if sent.times is not None and len(sent) > 1 else None
     names = percept_names(sent.frames) if times is None else [f"{table.stem}.mp4"]
-    with output_folder(out, names, overwrite, [table]) as folder:
+    with output_folder(out, names, overwrite, [table, map]) as folder:
         if times is None:
             for name, row in zip(names, rows, strict=True):
                 images.write_png(folder / name, images.as_bytes(simulator(row), white)[0])

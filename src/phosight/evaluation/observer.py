@@ -1,7 +1,6 @@
 """A stand-in reader that has only ever seen blurred plain letters, never a percept."""
 
 import functools
-import math
 
 import numpy as np
 import torch
@@ -9,30 +8,28 @@ from safetensors.torch import load, save
 from torch import Tensor, nn
 
 from phosight.common import files
+from phosight.common.devices import private_randomness, seed_torch
 from phosight.data.glyphs import ALPHABET
 from phosight.data.letters import TRAINING_FAMILIES, LetterSet
-from phosight.implant.field import Field, Shape
-from phosight.networks.model import Model
-from phosight.simulation.blur import Blur
-from phosight.simulation.simulator import with_map_error
-from phosight.training.config import Config
-from phosight.training.hardware import private_randomness, seed_torch
+from phosight.implant.field import Shape, VisualField
+from phosight.model.model import Model
+from phosight.rendering.blur import Blur
 
 PLACEMENTS = 2000
 _SIDE, _GLANCE = 32, 24
 _EXAMPLES, _STEPS, _BATCH = 3000, 800, 64
 
 
-def observer_accuracy(model: Model, letters: LetterSet, config: Config) -> float:
+def observer_accuracy(model: Model, letters: LetterSet) -> float:
     """The share of randomly placed letters that the observer names from their blurred percepts."""
     field = model.field
     # In a map that crowds at the fovea, the median spacing would leave the periphery as separate dots.
-    spacing = max(model.map.spacing, 0.75 * math.sqrt(field.width * field.height / model.map.usable(field).sum()))
+    spacing = max(model.map.spacing, 0.75 * model.encoder.patient.sites.spacing)
     observer = _observer(round(min(spacing / min(field.width, field.height), 0.25) * 256) / 256)
     rng, errors, right, blur = np.random.default_rng(0), np.random.default_rng(1), 0, None
     for chosen in np.array_split(np.arange(PLACEMENTS) % len(letters), PLACEMENTS // 25):
         images = letters.take(chosen.tolist(), rng).images.to(model.device)
-        simulator = with_map_error(model.simulator, config, errors)
+        simulator = model.draw_true_map(errors) if model.config.map_error.has_map_error else model.simulator
         with torch.no_grad():
             percepts = simulator(model.encoder(images)).cpu()
             blur = blur or Blur(spacing, field, percepts.shape[2:], _coarse(letters.shape))
@@ -77,7 +74,7 @@ def _observer(blur_share: float) -> nn.Module:
 
 def _teach(observer: nn.Module, blur_share: float) -> None:
     letters, rng = LetterSet(TRAINING_FAMILIES, (128, 128)), np.random.default_rng(0)
-    blur = Blur(blur_share, Field(0, 1, 0, 1), letters.shape, (_SIDE, _SIDE))
+    blur = Blur(blur_share, VisualField(0, 1, 0, 1), letters.shape, (_SIDE, _SIDE))
     chosen = np.arange(_EXAMPLES) % len(letters)
     seen = torch.cat([blur(letters.take(part.tolist(), rng).images) for part in np.array_split(chosen, 30)])
     answers = torch.tensor([letters.glyphs[index].letter for index in chosen])

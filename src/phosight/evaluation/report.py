@@ -6,36 +6,24 @@ import pandas as pd
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from phosight.evaluation.metrics import Roc
 from phosight.evaluation.pages import Section, write_page
 from phosight.evaluation.scoring import Evaluation
-from phosight.implant.limits import SOURCES
-from phosight.implant.map_view import notices, plot_map
-from phosight.networks.model import Model
-from phosight.networks.rules import RuleEncoder
-from phosight.training.config import Config
+from phosight.implant.map_view import plot_map
+from phosight.implant.usage import Usage
+from phosight.model.model import Model
 
 SCORE_NOTES = (
     "active is the share of electrodes that are on. readability is the correlation of the blurred percept with the "
     "target, and needs no decoder; below 0, the code is inverted. ssim_paper takes the data range as 2, as the 2022 "
     "paper did. charge is nC per phase, summed over the electrodes of a frame."
 )
-HED_NOTE = (
-    "HED here is a frozen VGG-16 trunk with side outputs fitted to the training labels, not the published weights."
-)
 
 
-def write_report(path: Path, model: Model, config: Config, evaluation: Evaluation, history: pd.DataFrame) -> None:
-    electrodes, settings = evaluation.usage.electrodes(), config.model_dump(mode="json", exclude_none=True)
-    if isinstance(model.encoder, RuleEncoder):
-        settings |= {f"tuned {name}": value for name, value in model.encoder.dials.items()}
-    for key in ("data", "map", "init", "vgg"):
-        # A page gets passed around, so it names files without their folders.
-        if key in settings:
-            settings[key] = Path(settings[key]).name
-    slice_note = (
-        "was kept out of the fitting" if config.selects else "is also trained on, since nothing is chosen by it"
-    )
+def write_report(path: Path, model: Model, evaluation: Evaluation, history: pd.DataFrame) -> None:
+    config, usage = model.config, evaluation.usage
+    slice_note = "is also trained on, since nothing is chosen by it"
+    slice_note = "was kept out of the fitting" if config.schedule.selects else slice_note
+    by_electrode = usage.by_electrode()
     sections = [
         Section(
             "Scores",
@@ -44,40 +32,52 @@ def write_report(path: Path, model: Model, config: Config, evaluation: Evaluatio
         ),
         Section(
             "What the patient would see",
-            "Percepts are scaled so that the brightest pixel shown is white. " + HED_NOTE * (config.encoder == "hed"),
-            pictures=example_rows(evaluation, config),
+            f"Percepts are scaled so that the brightest pixel shown is white. {model.encoder.note}",
+            pictures=example_rows(evaluation),
         ),
+        *score_plots({config.choices.encoder: evaluation}),
         Section("Training", f"The tuning slice is part of the training data and {slice_note}.", figure=curves(history)),
-        Section(
-            "Stimulator limits",
-            SOURCES[config.stimulator] if config.cortical or config.stimulator else "",
-            evaluation.usage.limits(),
-        ),
+        Section("Stimulator limits", f"{usage.budget}.", limits_table(usage)),
         Section(
             "How often each electrode fires",
-            " ".join(notices(model.map, model.field)),
-            figure=plot_map(model.map, model.field, electrodes["share_of_frames"].to_numpy(), "share of frames"),
+            " ".join(model.notices()),
+            figure=plot_map(model.map, model.field, by_electrode["share_of_frames"], "share of frames"),
         ),
     ]
-    if config.cortical:
-        charge = plot_map(model.map, model.field, electrodes["charge_uc_per_s"].to_numpy(), "µC per second")
+    if "charge_uc_per_s" in by_electrode:
+        charge = plot_map(model.map, model.field, by_electrode["charge_uc_per_s"], "µC per second")
         sections.append(Section("Mean charge per electrode", figure=charge))
-    if config.task == "boundary":
-        sections.insert(2, Section("ROC", figure=roc_curves({config.encoder: evaluation.roc})))
     if "restarts" in evaluation.metrics:
         note = "The restart with the lowest loss on the tuning slice was kept."
         sections.append(Section("Restarts", note, pd.DataFrame(evaluation.metrics["restarts"])))
-    table = pd.DataFrame({"setting": list(settings), "value": pd.Series(list(settings.values()), dtype=object)})
-    write_page(path, f"phosight run: {path.parent.name}", [*sections, Section("Settings", table=table)])
+    write_page(path, f"phosight run: {path.parent.name}", [*sections, Section("Settings", table=settings_table(model))])
+
+
+def settings_table(model: Model) -> pd.DataFrame:
+    settings = model.config.applied_values()
+    settings |= {f"tuned {name}": model.encoder.dials[name] for name in model.encoder.options}
+    for key in settings.keys() & {"data", "map", "init", "vgg"}:
+        # A page gets passed around, so it names files without their folders.
+        settings[key] = Path(settings[key]).name
+    return pd.DataFrame({"setting": list(settings), "value": pd.Series(list(settings.values()), dtype=object)})
+
+
+def limits_table(usage: Usage) -> pd.DataFrame:
+    """Each limit beside the most that any frame used."""
+    rows = [
+        (peak.limit, "no limit" if peak.allowed is None else f"{peak.allowed:.5g}", f"{peak.used:.5g}")
+        for peak in usage.peaks.values()
+    ]
+    return pd.DataFrame(rows, columns=["limit", "allowed", "most used"])
 
 
 def brightened(percepts: Tensor) -> Tensor:
     return percepts / percepts.max().clamp(min=1e-6)
 
 
-def example_rows(evaluation: Evaluation, config: Config) -> dict[str, Tensor]:
+def example_rows(evaluation: Evaluation) -> dict[str, Tensor]:
     rows = evaluation.examples | {"percept": brightened(evaluation.examples["percept"])}
-    return {name: row for name, row in rows.items() if name != "target" or config.task == "boundary"}
+    return {name: row for name, row in rows.items() if name != "target" or not row.equal(rows["input"])}
 
 
 def curves(history: pd.DataFrame) -> Figure:
@@ -96,12 +96,14 @@ def curves(history: pd.DataFrame) -> Figure:
     return figure
 
 
-def roc_curves(rocs: dict[str, Roc]) -> Figure:
+def score_plots(evaluations: dict[str, Evaluation]) -> list[Section]:
+    """The task's own plot, such as an ROC, if it has one."""
+    scorers = {name: each.scorer for name, each in evaluations.items() if each.scorer.plot_title}
+    if not scorers:
+        return []
     figure = Figure((5, 4.6), layout="constrained")
     axes = figure.subplots()
-    for name, roc in rocs.items():
-        axes.plot(*roc.curve()[:, ::16], label=f"{name} (AUC {roc.scores()['auc']:.3f})")
-    axes.plot([0, 1], [0, 1], ":", color="grey")
-    axes.set(xlabel="1 - specificity", ylabel="sensitivity")
+    for name, scorer in scorers.items():
+        scorer.plot(axes, name)
     axes.legend(loc="lower right")
-    return figure
+    return [Section(scorer.plot_title, figure=figure)]

@@ -8,15 +8,18 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.stats import linregress
 
+from phosight.encoders.hed import Hed
 from phosight.evaluation.pages import Section
-from phosight.evaluation.report import HED_NOTE, curves, roc_curves
-from phosight.evaluation.scoring import Evaluation, score_run
+from phosight.evaluation.report import curves, score_plots
+from phosight.evaluation.scoring import Evaluation, score
 from phosight.evaluation.statistics import paired_p
-from phosight.experiments.compare import MAIN_SCORE, per_image_scores, percept_rows
+from phosight.experiments.compare import per_image_scores, percept_rows
 from phosight.experiments.sweep import plain_scores
-from phosight.training.run_folder import HISTORY, Run
+from phosight.runs.folder import HISTORY, Run
+from phosight.runs.loading import open_model
+from phosight.tasks import TASKS
 
-TASKS = ("intensity", "perceptual", "boundary")
+PAPER_TASKS = ("intensity", "perceptual", "boundary")
 MAP_SIZES = (650, 488, 325)
 _IMAGE_SCORES = ("mse", "ssim_paper", "fsim")
 _BOUNDARY_SCORES = ("accuracy", "sensitivity", "specificity", "precision", "auc")
@@ -39,13 +42,13 @@ DIFFERENCES = Section(
 )
 
 
-def _looks(runs: dict[str, Run]) -> dict[str, Evaluation]:
-    return {name: score_run(run, observe=False) for name, run in runs.items()}
+def _evaluations(runs: dict[str, Run]) -> dict[str, Evaluation]:
+    return {name: score(open_model(run, {}, quiet=True), observe=False) for name, run in runs.items()}
 
 
-def _examples(looks: dict[str, Evaluation]) -> Section:
-    rebuilt = {f"{name}, decoded": look.examples["reconstruction"] for name, look in looks.items()}
-    return Section("Examples", pictures=percept_rows(looks) | rebuilt)
+def _examples(evaluations: dict[str, Evaluation]) -> Section:
+    rebuilt = {f"{name}, decoded": each.examples["reconstruction"] for name, each in evaluations.items()}
+    return Section("Examples", pictures=percept_rows(evaluations) | rebuilt)
 
 
 def _claims(outcomes: dict[str, Any]) -> Section:
@@ -58,14 +61,14 @@ def _claims(outcomes: dict[str, Any]) -> Section:
 def _restarts(run: Run) -> pd.DataFrame:
     """A row for each restart, marking ours and the one that the paper's way of selecting would keep."""
     table = pd.DataFrame(run.metrics.get("restarts") or [{"restart": 0, "kept": True} | plain_scores(run)])
-    kappa, main = run.config.sparsity or 0, MAIN_SCORE[run.config.task]
+    kappa, main = run.config.sparsity, TASKS[run.config.task].main_score
     loss = (1 - kappa) * table["mse"] + kappa * table["active"] if main == "mse" else -table[main]
     return table.assign(best_on_validation=table.index == loss.idxmin(), inverted=table["readability"] < 0)
 
 
 def _selected(run: Run) -> dict[str, Any]:
     """The kept restart's scores and, if there was a choice, the main score by the paper's selection."""
-    table, main = _restarts(run), MAIN_SCORE[run.config.task]
+    table, main = _restarts(run), TASKS[run.config.task].main_score
     best = (
         {f"{main}_best_on_validation": table.loc[table["best_on_validation"], main].iloc[0]} if len(table) > 1 else {}
     )
@@ -94,7 +97,7 @@ def letters(runs: dict[str, Run]) -> list[Section]:
         _claims(claims),
         every,
         Section("Curves", figure=history),
-        _examples(_looks(runs)),
+        _examples(_evaluations(runs)),
     ]
 
 
@@ -124,7 +127,7 @@ def sparsity(runs: dict[str, Run]) -> list[Section]:
         Section("Results", f"{_SELECTION} The paper prints no figures for this experiment.", table),
         _claims(claims),
         Section("Regressions", "Over every restart.", regressions, figure),
-        _examples(_looks({name: paper[name] for name in list(paper)[:7:3]})),
+        _examples(_evaluations({name: paper[name] for name in list(paper)[:7:3]})),
     ]
 
 
@@ -138,20 +141,26 @@ def _tests(runs: dict[str, Run], pairs: list[tuple[str, str, str]], block: int) 
 
 def tasks(runs: dict[str, Run]) -> list[Section]:
     rows = []
-    for index, task in enumerate(TASKS):
-        names = _BOUNDARY_SCORES if task == "boundary" else _IMAGE_SCORES
+    for index, task in enumerate(PAPER_TASKS):
+        names = (_IMAGE_SCORES, _IMAGE_SCORES, _BOUNDARY_SCORES)[index]
         for method in (*_PUBLISHED_TABLE_3, "default-recipe"):
             if method in _PUBLISHED_TABLE_3:
                 published = dict(zip(names, _PUBLISHED_TABLE_3[method][index], strict=True))
                 rows.append({"task": task, "method": method, "source": "published"} | published)
             rows.append({"task": task, "method": method, "source": "ours"} | _selected(runs[f"{method}-{task}"]))
-    looks = _looks({name: run for name, run in runs.items() if name.startswith("end") or name.endswith("boundary")})
+    evaluations = _evaluations(
+        {name: run for name, run in runs.items() if name.startswith("end") or name.endswith("boundary")}
+    )
     pairs = [
         ("end-to-end-intensity", "end-to-end-perceptual", "mse"),
         ("end-to-end-perceptual", "end-to-end-intensity", "fsim"),
     ]
-    pairs += [(f"end-to-end-{task}", f"{rule}-{task}", MAIN_SCORE[task]) for task in TASKS for rule in ("canny", "hed")]
-    tests = _tests(runs, pairs, looks["end-to-end-boundary"].block)
+    pairs += [
+        (f"end-to-end-{task}", f"{rule}-{task}", TASKS[task].main_score)
+        for task in PAPER_TASKS
+        for rule in ("canny", "hed")
+    ]
+    tests = _tests(runs, pairs, evaluations["end-to-end-boundary"].block)
     better = (tests["p"] < 0.05) & (np.where(tests["score"] == "mse", -1, 1) * tests["difference"] > 0)
     claims = {f"{a} has a better {name} than {b}": held for (a, b, name), held in zip(pairs, better, strict=True)}
     deep = [run for name, run in runs.items() if name.startswith("depth") or name == "end-to-end-perceptual"]
@@ -159,23 +168,21 @@ def tasks(runs: dict[str, Run]) -> list[Section]:
     table, first = pd.DataFrame(rows), ["task", "method", "source", *_IMAGE_SCORES, *_BOUNDARY_SCORES]
     table = table[[*first, *table.columns.drop(first)]]
     return [
-        Section("Results", f"The published figures are on ADE20K. {HED_NOTE}", table),
+        Section("Results", f"The published figures are on ADE20K. {Hed.note}", table),
         _claims(claims),
         Section("Tests", "Paired t-tests over images or blocks of frames, Bonferroni-corrected.", tests),
         Section("Depths", "The paper chose depth 3.", depths),
-        Section(
-            "ROC", figure=roc_curves({name: look.roc for name, look in looks.items() if name.endswith("boundary")})
-        ),
-        _examples(looks),
+        *score_plots(evaluations),
+        _examples(evaluations),
     ]
 
 
 def maps(runs: dict[str, Run]) -> list[Section]:
     table = pd.DataFrame([{"recipe": r.config.recipe, "phosphenes": len(r.map)} | _selected(r) for r in runs.values()])
-    looks = _looks(runs)
+    evaluations = _evaluations(runs)
     methods = "paper-method", "default-recipe"
     pairs = [(f"{method}-{a}", f"{method}-{b}", "auc") for method in methods for a, b in combinations(MAP_SIZES, 2)]
-    tests = _tests(runs, pairs, next(iter(looks.values())).block)
+    tests = _tests(runs, pairs, next(iter(evaluations.values())).block)
     auc = table.loc[table["recipe"] == "paper", "auc"]
     claims = {
         "AUC falls with fewer phosphenes": auc.is_monotonic_decreasing,
@@ -185,6 +192,6 @@ def maps(runs: dict[str, Run]) -> list[Section]:
         Section("Results", "The paper prints no AUC here, only that all are below its 0.785 on the grid.", table),
         _claims(claims),
         Section("Tests", "Paired t-tests over images or blocks of frames, Bonferroni-corrected.", tests),
-        Section("ROC", figure=roc_curves({name: look.roc for name, look in looks.items()})),
-        _examples(looks),
+        *score_plots(evaluations),
+        _examples(evaluations),
     ]

@@ -10,15 +10,14 @@ import pandas as pd
 
 from phosight.common import files
 from phosight.common.errors import PhosightError
+from phosight.common.processes import ProcessGroup
 from phosight.common.progress import log
+from phosight.common.settings import given_only
 from phosight.common.tables import write_frame
 from phosight.evaluation.pages import Section, figure_png, write_page
 from phosight.experiments import findings
-from phosight.experiments.sweep import RESULTS, train_all
-from phosight.experiments.train import settle
-from phosight.training.config import need
-from phosight.training.hardware import Team
-from phosight.training.run_folder import Run
+from phosight.experiments.sweep import RESULTS, settle_all, train_all
+from phosight.runs.folder import Run
 
 Jobs = dict[str, dict[str, Any]]
 KAPPAS = [1 / (1 + math.exp(5 - 10 * index / 12)) for index in range(13)]
@@ -32,7 +31,7 @@ _SECONDS_TO_SCORE = 4
 
 @dataclass(frozen=True)
 class _Plan:
-    """Makes the settings of one run, by the paper's method or by our default recipe."""
+    """Makes the settings of one run, by the paper's method or by our recipe for a learned viewer."""
 
     networks: str
     shared: dict[str, Any]
@@ -47,7 +46,7 @@ class _Plan:
 
     def ours(self, steps: int, **settings: Any) -> dict[str, Any]:
         overrides = {key: value for key, value in self.overrides.items() if key != "restarts"}
-        return self.shared | {"steps": steps} | settings | overrides
+        return self.shared | {"viewer": "learned", "steps": steps} | settings | overrides
 
 
 def _letters(plan: _Plan) -> Jobs:
@@ -66,9 +65,9 @@ def _tasks(plan: _Plan) -> Jobs:
         name = "end-to-end-perceptual" if depth == 3 else f"depth-{depth}"
         jobs[name] = plan.paper(600, 1, {"batch": batch}, task="perceptual", depth=depth, sparsity=0.03)
     for rule, batches in _RULE_BATCHES.items():
-        for task, batch in zip(findings.TASKS, batches, strict=True):
+        for task, batch in zip(findings.PAPER_TASKS, batches, strict=True):
             jobs[f"{rule}-{task}"] = plan.paper(600, 1, {"batch": batch}, task=task, encoder=rule)
-    return jobs | {f"default-recipe-{task}": plan.ours(600, task=task) for task in findings.TASKS}
+    return jobs | {f"default-recipe-{task}": plan.ours(600, task=task) for task in findings.PAPER_TASKS}
 
 
 def _maps(plan: _Plan) -> Jobs:
@@ -104,19 +103,20 @@ def reproduce(
     if experiment > 2 and data is None:
         raise PhosightError(f"experiment {experiment} needs --data: ADE20K, or any folder of photos with labels")
     make_jobs, interpret = _EXPERIMENTS[experiment]
-    given = {key: value for key, value in overrides.items() if value is not None}
-    jobs, folder = make_jobs(_Plan(networks or "fast", {"data": data} if data else {}, given)), Path(out).expanduser()
-    configs = [settle(values, None)[0] for values in jobs.values()]
-    if experiment > 2:
-        configs[0].changed(task="boundary").source().splits()
+    plan = _Plan(networks or "fast", {"data": data} if data else {}, given_only(overrides))
+    jobs, folder = settle_all(make_jobs(plan), stated=plan.overrides), Path(out).expanduser()
+    for setup in {setup.members.task.labelled: setup for setup in jobs.values()}.values():
+        # Missing labels should show now, not after the runs that need none.
+        setup.source().splits()
     seconds = sum(
-        c.restarts * (need(c.steps) * need(c.batch) / _IMAGES_PER_SECOND[c.networks] + _SECONDS_TO_SCORE)
-        for c in configs
+        c.restarts * (c.steps * c.batch / _IMAGES_PER_SECOND[c.networks] + _SECONDS_TO_SCORE)
+        for c in (setup.config for setup in jobs.values())
     )
     log.info(f"{len(jobs)} runs: about {math.ceil(seconds / 60):,} min on 2 CPU cores. Finished runs are not repeated.")
     sections = interpret(train_all(jobs, folder))
-    table = need(sections[0].table)
-    if Team.launched().leads:
+    table = sections[0].table
+    assert table is not None
+    if ProcessGroup.launched().leads:
         write_frame(folder / RESULTS, table)
         for section in sections[1:]:
             stem = section.heading.lower().replace(" ", "-")

@@ -10,26 +10,33 @@ import pandas as pd
 
 from phosight.common import bounds, files
 from phosight.common.errors import PhosightError
-from phosight.common.settings import normal_keys, read_toml
+from phosight.common.processes import ProcessGroup
+from phosight.common.settings import given_only, normal_keys, read_toml
 from phosight.common.tables import write_frame
 from phosight.evaluation.pages import Section, write_page
-from phosight.experiments.train import settle, train_into
-from phosight.implant.phosphene_map import PhospheneMap
-from phosight.training.hardware import Team
-from phosight.training.run_folder import Run
+from phosight.model.assembly import build_simulator
+from phosight.model.setup import Setup, refuse_unapplied
+from phosight.runs.folder import Origin, Run
+from phosight.training.train import settle_training, train_into
 
 RESULTS = "results.csv"
 
 
-def train_all(jobs: dict[str, dict[str, Any]], out: Path, given: PhospheneMap | None = None) -> dict[str, Run]:
+def settle_all(jobs: dict[str, dict[str, Any]], stated: dict[str, Any]) -> dict[str, Setup]:
+    """Each job takes those of its settings that apply to it. A `stated` one that applies to none is refused."""
+    setups = {name: settle_training({}, inherited=values) for name, values in jobs.items()}
+    refuse_unapplied(stated, [setup.config for setup in setups.values()])
+    return setups
+
+
+def train_all(jobs: dict[str, Setup], out: Path, origin: Origin | None = None) -> dict[str, Run]:
     """Train each job into the folder of its name, having checked all. `torchrun` ranks share them out."""
-    for values in jobs.values():
-        config, phosphenes = settle(values, given)
-        config.budget(len(phosphenes), in_microamps=config.cortical)
-    team = Team.launched()
-    for name in list(jobs)[team.rank :: team.size]:
-        train_into(out / name, jobs[name], given, resume=True)
-    team.gather(None)
+    for setup in jobs.values():
+        setup.config.limits.budget(setup.map, build_simulator(setup).scale)
+    group = ProcessGroup.launched()
+    for name in list(jobs)[group.rank :: group.size]:
+        train_into(out / name, jobs[name], resume=True, origin=origin)
+    group.wait()
     return {name: Run(out / name) for name in jobs}
 
 
@@ -37,9 +44,9 @@ def plain_scores(run: Run) -> dict[str, Any]:
     return {key: value for key, value in run.metrics.items() if key not in ("restarts", "images")}
 
 
-def sweep(config: files.PathLike, *, out: files.PathLike) -> pd.DataFrame:
+def sweep(config: files.PathLike, *, out: files.PathLike, device: str | None = None) -> pd.DataFrame:
     """Train every combination of the lists in the file's `[sweep]` table. Keys above it apply to all runs."""
-    shared = read_toml(config)
+    shared = read_toml(config) | given_only({"device": device})
     varied = shared.pop("sweep", None)
     if not isinstance(varied, dict) or not varied:
         raise PhosightError(f"{config} needs a [sweep] table of lists, such as seed = [0, 1, 2]")
@@ -51,9 +58,9 @@ def sweep(config: files.PathLike, *, out: files.PathLike) -> pd.DataFrame:
     points = [dict(zip(varied, values, strict=True)) for values in itertools.product(*varied.values())]
     named = {_folder_name(point): point for point in points}
     folder = Path(out).expanduser()
-    runs = train_all({name: shared | point for name, point in named.items()}, folder)
+    runs = train_all(settle_all({name: shared | point for name, point in named.items()}, shared | varied), folder)
     table = pd.DataFrame([named[name] | plain_scores(run) | {"run": name} for name, run in runs.items()])
-    if Team.launched().leads:
+    if ProcessGroup.launched().leads:
         write_frame(folder / RESULTS, table)
         write_page(
             folder / "report.html", f"phosight sweep: {folder.name}", [Section("Validation scores", table=table)]

@@ -11,7 +11,7 @@ Shape = tuple[int, int]
 Resolution = int | Shape
 
 
-class Field(NamedTuple):
+class VisualField(NamedTuple):
     """Outer pixel edges in degrees from fixation, x to the right and y up."""
 
     left: float
@@ -20,7 +20,7 @@ class Field(NamedTuple):
     top: float
 
     @classmethod
-    def parse(cls, edges: str | Sequence[float]) -> "Field":
+    def parse(cls, edges: str | Sequence[float]) -> "VisualField":
         """Read `L,R,B,T` or four numbers."""
         try:
             field = cls(*map(float, edges.split(",") if isinstance(edges, str) else edges))

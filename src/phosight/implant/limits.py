@@ -3,49 +3,86 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import NamedTuple
 
+import numpy as np
 from pydantic import Field, field_validator
 
 from phosight.common.errors import PhosightError
-from phosight.common.settings import Settings
-
-# The gaps within and after one biphasic pulse on a CereStim, each at least 53 µs.
-_PULSE_GAPS_US = 106
-PRESETS: dict[str, dict[str, Any]] = {
-    "cerestim96": {"channels": 16, "levels": 16, "max_amplitude": 120, "raster_groups": 7},
-}
-SOURCES = {
-    None: "128 µA in 10 levels: van der Grinten et al., eLife 13:e85812 (2024)",
-    "cerestim96": "Blackrock CereStim 96 (16 modules, 15 waveforms, 1 µA steps), as its software bindings describe "
-    "it; not checked against the vendor's manual",
-}
+from phosight.implant.phosphene_map import PhospheneMap
+from phosight.implant.pulses import MICROAMPS, Pulse
+from phosight.implant.stimulators import STIMULATORS, Stimulator
 
 
-@dataclass(frozen=True)
+class Scale(NamedTuple):
+    """What a simulator takes: its unit ("" for a share of full brightness), and its range unless limits say another."""
+
+    unit: str = ""
+    largest: float = 1.0
+    levels: int = 2
+
+
+@dataclass(frozen=True, eq=False)
 class Budget:
     """The limits for one map, in whole electrodes and whole steps of amplitude."""
 
+    limits: "Limits"
+    unit: str
     step: float
     top_level: int
-    active: int | None = None
-    groups: int = 1
-    active_per_group: int | None = None
-    steps_per_group: int | None = None
+    active: int | None
+    channels: int | None
+    """The most electrodes that one stimulator fires at once."""
+    steps_at_once: int | None
+    group: np.ndarray
+    """Each electrode's raster group."""
+    stimulator: np.ndarray
+    """Which of several stimulators drives each electrode."""
 
     @property
     def full_scale(self) -> float:
         return self.step * self.top_level
 
+    @property
+    def groups(self) -> int:
+        return int(self.group.max()) + 1
 
-class Limits(Settings):
+    @property
+    def bank(self) -> np.ndarray:
+        """Electrodes of one bank fire together from one stimulator, and so share its channels."""
+        return self.stimulator * self.groups + self.group
+
+    @property
+    def has_current(self) -> bool:
+        return self.unit == MICROAMPS
+
+    def __str__(self) -> str:
+        """The limits in words."""
+        parts = [
+            f"{self.top_level + 1} levels, counting off"
+            + f", up to {self.full_scale:.4g} {self.unit}" * bool(self.unit)
+        ]
+        if self.has_current:
+            parts.append(f"pulses of {self.limits.pulse_width:g} µs at {self.limits.frequency:g} Hz")
+        stated = {
+            "electrodes in a frame": self.active,
+            "electrodes at once" + " from each stimulator" * bool(self.stimulator.any()): self.channels,
+            "nC per phase": self.limits.max_charge,
+            "µA in all at once": self.limits.max_current,
+        }
+        parts += [f"at most {most:g} {what}" for what, most in stated.items() if most is not None]
+        parts += [f"{self.groups} raster groups"] * (self.groups > 1)
+        return "; ".join(parts + ([self.limits.device.description] if self.limits.device else []))
+
+
+class Limits(Pulse):
     """Stimulator limits. Currents are µA, charge is nC per phase, pulse width is µs and frequency is Hz.
 
-    Electrode i belongs to raster group i mod `raster_groups`. Groups fire in turn, so `channels` and
-    `max_current` bound each group, while `max_active` bounds the whole frame.
+    Raster groups fire in turn, so `channels` and `max_current` bound each group, while `max_active` bounds the frame.
     """
 
-    stimulator: Literal["cerestim96"] | None = None
+    stimulator: str | None = None
+    units: int | None = Field(default=None, ge=1, le=10_000)
     max_active: str | None = None
     levels: int | None = Field(default=None, ge=2, le=4096)
     max_amplitude: float | None = Field(default=None, gt=0, le=100_000)
@@ -53,8 +90,13 @@ class Limits(Settings):
     channels: int | None = Field(default=None, ge=1)
     max_current: float | None = Field(default=None, gt=0)
     raster_groups: int | None = Field(default=None, ge=1, le=1000)
-    pulse_width: float = Field(default=170, gt=0)
-    frequency: float = Field(default=300, gt=0)
+
+    @field_validator("stimulator")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        if name not in STIMULATORS:
+            raise PhosightError(f"stimulator = {name!r}: choose from {', '.join(STIMULATORS)}")
+        return name
 
     @field_validator("max_active")
     @classmethod
@@ -65,31 +107,93 @@ class Limits(Settings):
             raise PhosightError(f"max_active = {text!r}: give a count from 1, or a percentage such as 10%")
         return text
 
-    def budget(self, electrodes: int, *, in_microamps: bool) -> Budget:
-        """Resolve the limits for a map, refusing those that contradict each other."""
-        given = self.model_dump(include=set(Limits.model_fields), exclude_none=True)
-        if not in_microamps and (unusable := given.keys() & {"max_amplitude", "max_charge", "max_current"}):
-            raise PhosightError(f"{min(unusable)} is in µA or nC, so it needs --simulator cortical")
-        preset = PRESETS.get(self.stimulator or "", {})
-        for key in ("channels", "levels"):
-            if key in preset and given.get(key, 0) > preset[key]:
-                raise PhosightError(f"{key} = {given[key]} is more than the {preset[key]} of a {self.stimulator}")
-        limit = {"levels": 10 if in_microamps else 2, "max_amplitude": 128, "raster_groups": 1} | preset | given
-        groups, top_level = limit["raster_groups"], limit["levels"] - 1
-        if groups * (2 * self.pulse_width + _PULSE_GAPS_US) * self.frequency > 1e6:
-            pulses = f"{groups} raster group(s) of {self.pulse_width:g} µs biphasic pulses"
-            raise PhosightError(f"{pulses} do not fit in one period at {self.frequency:g} Hz")
-        full_scale = 1.0
-        if in_microamps:
-            full_scale = min(limit["max_amplitude"], 1000 * limit.get("max_charge", math.inf) / self.pulse_width)
-        step, steps_per_group = full_scale / top_level, None
+    @property
+    def device(self) -> Stimulator | None:
+        return STIMULATORS.get(self.stimulator or "")
+
+    @property
+    def capped(self) -> bool:
+        """Whether they may keep some electrodes off."""
+        return bool(self.max_active or self.stimulator or self.channels or self.max_current)
+
+    def budget(self, phosphenes: PhospheneMap, scale: Scale) -> Budget:
+        """Resolve the limits for a map and a simulator's scale, refusing those that contradict each other."""
+        self._require_units(scale)
+        self._require_within_device()
+        step, top_level = self._amplitudes(scale)
+        steps_at_once = None
         if self.max_current is not None:
             # The margin keeps a float32 sum of the steps under the limit too.
-            steps_per_group = math.floor(self.max_current / step * (1 - 1e-6))
-            if steps_per_group < 1:
+            steps_at_once = math.floor(self.max_current / step * (1 - 1e-6))
+            if steps_at_once < 1:
                 raise PhosightError(f"max_current = {self.max_current:g} µA leaves no room for a step of {step:.4g} µA")
-            top_level = min(top_level, steps_per_group)
-        return Budget(step, top_level, self._active(electrodes), groups, limit.get("channels"), steps_per_group)
+            top_level = min(top_level, steps_at_once)
+        channels = self.channels or (self.device.channels if self.device else None)
+        wiring = self._groups(phosphenes), self._stimulators(phosphenes)
+        return Budget(
+            self, scale.unit, step, top_level, self._active(len(phosphenes)), channels, steps_at_once, *wiring
+        )
+
+    def _require_units(self, scale: Scale) -> None:
+        if scale.unit == MICROAMPS:
+            return
+        unusable = ["max_charge", "max_current"] + ["max_amplitude"] * (not scale.unit)
+        # Without currents, the pulse matters only to whether raster groups fit in its period.
+        unusable += ["pulse_width", "frequency"] * (not scale.unit and not (self.raster_groups or self.stimulator))
+        for key in unusable:
+            if getattr(self, key) != Limits.model_fields[key].default:
+                raise PhosightError(
+                    f"{key} is about currents, so it needs --simulator cortical or another that takes µA"
+                )
+
+    def _require_within_device(self) -> None:
+        device = self.device
+        if device is None:
+            if self.units is not None:
+                raise PhosightError("units counts stimulators, so it needs --stimulator")
+            return
+        for key in ("channels", "levels", "max_amplitude"):
+            if (given := getattr(self, key) or 0) > (most := getattr(device, key)):
+                raise PhosightError(f"{key} = {given:g} is more than the {most:g} of a {self.stimulator}")
+        lowest, highest = device.frequencies
+        if not lowest <= self.frequency <= highest:
+            raise PhosightError(f"a {self.stimulator} gives {lowest:g} to {highest:g} Hz, not {self.frequency:g}")
+        if self.pulse_width < device.shortest_phase_us:
+            raise PhosightError(f"a {self.stimulator} gives no pulse_width under {device.shortest_phase_us:g} µs")
+
+    def _amplitudes(self, scale: Scale) -> tuple[float, int]:
+        """The size of one step, and the number of steps."""
+        device = self.device if scale.unit == MICROAMPS else None
+        top_level = (self.levels or (self.device.levels if self.device else scale.levels)) - 1
+        largest = self.max_amplitude or (device.usual_amplitude if device else scale.largest)
+        if self.max_charge is not None:
+            largest = min(largest, self.max_charge / self.charge(1))
+        if device is None:
+            return largest / top_level, top_level
+        step = math.floor(largest / top_level / device.resolution + 1e-9) * device.resolution
+        if not step:
+            raise PhosightError(
+                f"{top_level + 1} levels up to {largest:.4g} µA are finer than a {self.stimulator} gives"
+            )
+        return step, top_level
+
+    def _groups(self, phosphenes: PhospheneMap) -> np.ndarray:
+        count = self.raster_groups or (self.device.usual_raster_groups if self.device else 1)
+        if count * self.slot_us * self.frequency > 1e6:
+            pulses = f"{count} raster group(s) of {self.pulse_width:g} µs biphasic pulses"
+            raise PhosightError(f"{pulses} do not fit in one period at {self.frequency:g} Hz")
+        return np.arange(len(phosphenes)) % count
+
+    def _stimulators(self, phosphenes: PhospheneMap) -> np.ndarray:
+        if self.device is None:
+            return np.zeros(len(phosphenes), np.int64)
+        stimulator = np.arange(len(phosphenes)) // self.device.outputs
+        if (needed := stimulator.max() + 1) > (self.units or 1):
+            raise PhosightError(
+                f"one {self.stimulator} has {self.device.outputs} channels, so this map's {len(phosphenes)} electrodes "
+                f"need {needed}: if you have them, pass --units {needed}"
+            )
+        return stimulator
 
     def _active(self, electrodes: int) -> int | None:
         if self.max_active is None:

@@ -13,6 +13,12 @@ from phosight.implant import cortex
 FILE_OPTIONS = ("sheet", "where", "column", "y_down", "angle_origin", "clockwise")
 
 
+class InapplicableOption(PhosightError):
+    def __init__(self, option: str, reason: str) -> None:
+        super().__init__(f"{option} cannot apply, since {reason}: leave out --{option.replace('_', '-')}")
+        self.option = option
+
+
 class MapOptions(Settings):
     """How to read a map file or generate a layout."""
 
@@ -30,4 +36,4 @@ class MapOptions(Settings):
         """Refuse any of these options that differs from its default."""
         for name in names:
             if getattr(self, name) != MapOptions.model_fields[name].default:
-                raise PhosightError(f"{name} cannot apply, since {reason}: leave out --{name.replace('_', '-')}")
+                raise InapplicableOption(name, reason)

@@ -1,56 +1,36 @@
 """A map in words and as a plot, made so that a flip or a wrong unit stands out."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from phosight.common import files
-from phosight.implant.field import Field
-from phosight.implant.layouts import open_map
-from phosight.implant.map_files import map_csv
-from phosight.implant.map_options import MapOptions
+from phosight.implant.field import VisualField
 from phosight.implant.phosphene_map import PhospheneMap
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-_MOST_LABELS = 130
+_MOST_LABELS, _MOST_LISTED = 130, 40
 
 
-def describe(
-    source: files.PathLike,
-    *,
-    plot: files.PathLike | None = None,
-    out: files.PathLike | None = None,
-    field: str | None = None,
-    overwrite: bool = False,
-    **options: Any,
-) -> str:
-    """Summarise a file or layout, and optionally plot it and save it in our conventions."""
-    phosphenes = open_map(source, MapOptions.parse(options))
-    view = phosphenes.view(field)
-    picture, table = (None if path is None else files.unused(path, overwrite) for path in (plot, out))
-    if picture is not None:
-        with files.atomic(picture) as scratch:
-            plot_map(phosphenes, view).savefig(scratch, format="png", dpi=130)
-    if table is not None:
-        files.write(table, map_csv(phosphenes))
-    return summary(phosphenes, view)
-
-
-def notices(phosphenes: PhospheneMap, field: Field) -> list[str]:
+def notices(phosphenes: PhospheneMap, field: VisualField) -> list[str]:
     """How the file was read, and which electrodes will never be stimulated."""
     lines = [f"map read as: {phosphenes.convention}"] if phosphenes.convention else []
     if phosphenes.ignored_columns:
         lines.append(f"ignored columns: {', '.join(phosphenes.ignored_columns)}")
     for kind, which in (("dead", phosphenes.dead), ("off-screen", ~phosphenes.dead & ~phosphenes.inside(field))):
         if which.any():
-            names = [phosphenes.names[index] for index in np.flatnonzero(which)[:8]]
-            lines.append(f"{which.sum()} {kind}, never stimulated: {', '.join(names)}{' …' * int(which.sum() > 8)}")
+            lines.append(f"{which.sum()} {kind}, never stimulated: {listed(phosphenes, which)}")
     return lines
 
 
-def summary(phosphenes: PhospheneMap, field: Field) -> str:
+def listed(phosphenes: PhospheneMap, which: np.ndarray) -> str:
+    """The names of some electrodes, or of the first of many."""
+    names = [phosphenes.names[index] for index in np.flatnonzero(which)]
+    return ", ".join(names[:_MOST_LISTED]) + " …" * (len(names) > _MOST_LISTED)
+
+
+def summary(phosphenes: PhospheneMap, field: VisualField) -> str:
     x, y, sigma = (values[~phosphenes.unplaced] for values in (phosphenes.x, phosphenes.y, phosphenes.sigma))
     ranges = {"x": x, "y": y, "eccentricity": np.hypot(x, y), "sigma": sigma}
     quadrants = {
@@ -66,7 +46,9 @@ def summary(phosphenes: PhospheneMap, field: Field) -> str:
     return "\n".join([*lines, f"field (left, right, bottom, top): {', '.join(f'{edge:.4g}' for edge in field)}"])
 
 
-def plot_map(phosphenes: PhospheneMap, field: Field, values: np.ndarray | None = None, label: str = "") -> "Figure":
+def plot_map(
+    phosphenes: PhospheneMap, field: VisualField, values: np.ndarray | None = None, label: str = ""
+) -> "Figure":
     """Each phosphene at 2 sigma, with fixation and the field. `values` colours them."""
     from matplotlib.collections import EllipseCollection
     from matplotlib.figure import Figure

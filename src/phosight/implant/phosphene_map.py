@@ -12,7 +12,7 @@ from scipy.spatial import KDTree
 from phosight.common import bounds
 from phosight.common.errors import PhosightError
 from phosight.common.files import PathLike
-from phosight.implant.field import Field
+from phosight.implant.field import VisualField
 from phosight.implant.map_options import MapOptions
 from phosight.implant.map_reading import read_columns
 
@@ -96,7 +96,7 @@ class PhospheneMap:
         self._require(~(self.threshold < 0), "has a negative threshold")
         within = (self.elongation >= 1) & (self.elongation <= bounds.ELONGATION)
         self._require(within, f"needs an elongation from 1 to {bounds.ELONGATION}")
-        self.field = None if field is None else Field.parse(field)
+        self.field = None if field is None else VisualField.parse(field)
         self.sampling, self.convention, self.ignored_columns = sampling, convention, tuple(ignored_columns)
 
     @classmethod
@@ -117,10 +117,10 @@ class PhospheneMap:
         position = {axis: np.where(self.unplaced, np.nan, getattr(self, axis)) for axis in "xy"}
         return {name: getattr(self, name) for name in NUMBER_COLUMNS} | position
 
-    def view(self, field: str | Sequence[float] | None = None) -> Field:
+    def view(self, field: str | Sequence[float] | None = None) -> VisualField:
         """The given field, else the layout's, else the smallest square around the live phosphenes."""
         if field is not None:
-            return Field.parse(field)
+            return VisualField.parse(field)
         if self.field is not None:
             return self.field
         live = ~self.dead
@@ -132,13 +132,13 @@ class PhospheneMap:
         pad_y = padding * np.hypot(stretch * np.sin(angle), np.cos(angle))
         left, right, bottom, top = (x - pad_x).min(), (x + pad_x).max(), (y - pad_y).min(), (y + pad_y).max()
         half, mid_x, mid_y = max(right - left, top - bottom) / 2, (left + right) / 2, (bottom + top) / 2
-        return Field.parse((mid_x - half, mid_x + half, mid_y - half, mid_y + half))
+        return VisualField.parse((mid_x - half, mid_x + half, mid_y - half, mid_y + half))
 
-    def inside(self, field: Field) -> np.ndarray:
+    def inside(self, field: VisualField) -> np.ndarray:
         """Which phosphenes have their centre in the field."""
         return (self.x >= field.left) & (self.x <= field.right) & (self.y >= field.bottom) & (self.y <= field.top)
 
-    def usable(self, field: Field) -> np.ndarray:
+    def usable(self, field: VisualField) -> np.ndarray:
         """Which electrodes may be stimulated: those alive and on screen."""
         return ~self.dead & self.inside(field)
 

@@ -1,1 +1,1 @@
-"""Encoders (learned and rules), the quantiser, decoders, and the model that joins them."""
+"""Neural networks that encoders, viewers and tasks are built from."""

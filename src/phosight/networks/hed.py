@@ -10,7 +10,7 @@ from phosight.networks.vgg import STAGE_ENDS, standardise, vgg_features
 _PIXELS_PER_IMAGE = 512
 
 
-class Hed(nn.Module):
+class HedNetwork(nn.Module):
     """One linear side output for each of VGG's five stages, enlarged and summed."""
 
     def __init__(self, vgg: str | None) -> None:

@@ -32,9 +32,10 @@ class PaperEncoder(nn.Module):
             linear = nn.Linear((shape[0] // 4 - 4) * (shape[1] // 4 - 4), electrodes)
             self.head = nn.Sequential(_layer(32, 16, padding=0), _layer(16, 1, padding=0), nn.Flatten(), linear)
 
-    def forward(self, images: Tensor, state: Tensor | None = None) -> tuple[Tensor, None, None]:
+    def forward(self, images: Tensor) -> Tensor:
+        """Each electrode's logit."""
         # The paper's soft value, (tanh(u) + 1) / 2, is sigmoid(2u).
-        return 2 * self.head(self.trunk(images)).float(), None, None
+        return 2 * self.head(self.trunk(images)).float()
 
 
 class PaperDecoder(nn.Sequential):

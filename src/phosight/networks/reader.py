@@ -3,16 +3,19 @@
 A window is five numbers: x, y, log half width, log half height and slope, in a frame that runs from -1 to 1.
 """
 
+from collections.abc import Callable
 from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from phosight.data.sets import Batch
+from phosight.data.print import print_lessons
+from phosight.data.sets import Batch, ImageSet
 from phosight.data.typesetting import CHARACTERS, LONGEST, Typesetter, to_texts
 from phosight.implant.field import Shape
 from phosight.networks import ctc
+from phosight.networks.head import Head
 
 _GLANCE = 32, 32
 _WINDOW = 24, 64
@@ -25,7 +28,7 @@ _SURE = 0.35
 """A single character is shown if its chance is above this. Longer texts are allowed more doubt."""
 
 
-class Reader(nn.Module):
+class Reader(Head):
     """Grey pictures, (B, 1, H, W), to their text in bright capitals on black, or to black if it reads none.
 
     A locator glances at the whole picture and proposes a window. A recogniser scores every character at each step
@@ -39,7 +42,7 @@ class Reader(nn.Module):
 
     def __init__(self, shape: Shape) -> None:
         super().__init__()
-        self.typesetter = Typesetter(shape)
+        self.shape, self.typesetter = shape, Typesetter(shape)
         self.locator = nn.Sequential(
             *(_layer(1, 16, 4, 2), _layer(16, 32, 3, 2), _Residual(_layer(32, 32)), _layer(32, 48, 3, 2)),
             *(_Residual(_layer(48, 48)), _Residual(_layer(48, 48)), nn.Conv2d(48, 6, 1)),
@@ -79,6 +82,9 @@ class Reader(nn.Module):
         chance, best = ctc.text_chances(chances, texts).mean(2).max(1)
         codes = texts.gather(1, best[:, None, None].expand(-1, 1, LONGEST))[:, 0]
         return codes, chance ** (codes > 0).sum(1).clamp(min=1).float().rsqrt()
+
+    def lessons(self, data: ImageSet, targets: Callable[[Batch], Tensor]) -> ImageSet:
+        return print_lessons(self.shape)
 
     def loss(self, batch: Batch) -> Tensor:
         """For a batch of `data.print.Lessons`."""

@@ -22,9 +22,9 @@ from phosight.common.errors import PhosightError
 from phosight.data.images import open_grey
 from phosight.data.letters import VALIDATION_FAMILIES, LetterSet
 from phosight.deploy.encoding import encode
+from phosight.encoders import named_encoders
 from phosight.evaluation.pages import figure_png
 from phosight.implant.map_view import plot_map, summary
-from phosight.networks.rules import RULES
 from phosight.studio.session import PANEL, Choice, View, find_runs
 
 NO_RUN = "No trained run was found, so only the rules are shown. Train one with `phosight train`."
@@ -122,7 +122,7 @@ def build(runs: dict[str, Path], scratch: Path) -> gr.Blocks:
         with gr.Row():
             with gr.Column(scale=1, min_width=260):
                 run = gr.Dropdown(list(runs), value=next(iter(runs), None), label="Run", visible=bool(runs))
-                rule = gr.Radio(list(RULES[:-1]), value="dither", label="Rule (untuned)")
+                rule = gr.Radio(named_encoders(), value="dither", label="Rule (untuned)")
                 cap = gr.Slider(1, 100, 100, step=1, label="Electrode cap (%)")
                 dropout = gr.Slider(0, 90, 0, step=1, label="Dropout (%)")
                 error = gr.Slider(0, 2, 0, step=0.05, label="Map error (degrees)")

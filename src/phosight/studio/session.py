@@ -11,13 +11,9 @@ from PIL import Image
 from phosight.common.errors import PhosightError
 from phosight.data.images import as_bytes, fit
 from phosight.deploy.stream import Stream
-from phosight.implant.layouts import open_map
-from phosight.implant.map_error import MapError
-from phosight.networks.model import Model
-from phosight.simulation.simulator import with_map_error
-from phosight.training.assembly import build_model
-from phosight.training.config import Config
-from phosight.training.run_folder import MANIFEST, Run
+from phosight.model.model import Model
+from phosight.runs.folder import MANIFEST, Run
+from phosight.runs.loading import load
 
 PANEL = 256
 
@@ -37,7 +33,7 @@ class Choice:
 def find_runs(given: list[str]) -> dict[str, Path]:
     """Runs by label: those given, which must open, or else the finished ones under `runs/`."""
     for path in given:
-        Run(path).open()
+        load(path)
     found = [Path(path) for path in given] or [each.parent for each in sorted(Path("runs").glob(f"*/{MANIFEST}"))]
     usable = [path for path in found if given or _opens(path)]
     names = [path.resolve().name for path in usable]
@@ -54,22 +50,13 @@ def _opens(path: Path) -> bool:
 @functools.lru_cache(maxsize=8)
 def models(choice: Choice) -> dict[str, Model]:
     """The learned model, if there is a run, and the rule under the same limits and the same map error."""
-    chosen = {}
-    if choice.run is None:
-        phosphenes = open_map(choice.map or "paper")
-        config = Config().resolved(phosphenes)
-    else:
-        model, config = Run(choice.run).open(map=choice.map)
-        phosphenes = model.map
-    stated = config.budget(len(phosphenes), in_microamps=config.cortical).active or len(phosphenes)
-    cap = min(max(int(choice.cap * len(phosphenes) / 100), 1), stated)
-    if choice.run is not None:
-        chosen["learned"] = model if cap == stated else Run(choice.run).open(map=choice.map, max_active=cap)[0]
-    chosen[choice.rule] = build_model(config.changed(encoder=choice.rule, max_active=cap), phosphenes)
-    error = MapError(position_error=choice.position_error, failure=choice.dropout / 100)
-    for each in chosen.values():
-        each.simulator = with_map_error(each.simulator, error, np.random.default_rng(0))
-    return chosen
+    main = load(choice.run or choice.rule, map=choice.map)
+    stated = main.encoder.patient.budget.active or len(main.map)
+    changes = {"max_active": min(max(int(choice.cap * len(main.map) / 100), 1), stated)}
+    error = {"position_error": choice.position_error, "failure": choice.dropout / 100}
+    patient = main.config.limits.model_dump() | {"map": main.map, "simulator": main.simulator, "size": main.config.size}
+    chosen = {"learned": load(main, **changes, **error)} if choice.run else {}
+    return chosen | {choice.rule: load(choice.rule, **patient | changes | error)}
 
 
 class View:

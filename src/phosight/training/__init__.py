@@ -1,1 +1,1 @@
-"""Settings, losses, the training loop and the run folder."""
+"""From settings to a finished run: the loop, the objective and the optimisers."""

@@ -3,34 +3,39 @@
 import math
 import time
 from dataclasses import asdict, dataclass, field
+from functools import cache, partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from phosight.common import devices
 from phosight.common.errors import PhosightError
+from phosight.common.processes import ProcessGroup
 from phosight.common.progress import progress
 from phosight.data.sets import Batch, ImageSet
-from phosight.networks.model import Model, Output, State
-from phosight.simulation.simulator import with_map_error
-from phosight.training import checkpoints, hardware
-from phosight.training.config import Config, need
-from phosight.training.losses import Objective
+from phosight.encoders.patient import Patient
+from phosight.model.model import Model, Perceived, State
+from phosight.runs import checkpoints, migrations
+from phosight.tasks.base import Task
+from phosight.training.objective import Loss, Objective
 from phosight.training.optimiser import build_optimisers
+from phosight.training.stages import Stage, Trains, plan_stages
+from phosight.training.variation import VARIANTS, Variant, variant
 
-_WARM_UP_STEPS, _DECAY_SHARE = 30, 0.7
 _ENCODER_CLIP, _DECODER_CLIP = 1.0, 5.0
 _MONITORED, _SELECTED_ON = 32, 256
 _CHECKPOINT_SECONDS = 30
 
 
 @dataclass
-class Course:
+class Progress:
     """How far one restart has come."""
 
     step: int = 0
-    history: list[dict[str, float]] = field(default_factory=list)
+    history: list[dict[str, Any]] = field(default_factory=list)
     best_loss: float = math.inf
     checks_since_best: int = 0
     finished: bool = False
@@ -39,138 +44,208 @@ class Course:
 class Trainer:
     """Trains one restart. Each step's randomness follows from the seed and the step number alone."""
 
-    def __init__(
-        self, model: Model, objective: Objective, config: Config, restart: int = 0, team: hardware.Team | None = None
-    ) -> None:
-        self.config, self.restart, self.team = config, restart, team or hardware.Team()
-        self.device = hardware.pick_device(config.device)
-        self.model, self.objective = model.to(self.device), objective.to(self.device)
-        # On the paper's large feature maps, a CPU's float32 backward pass is slower with channels last.
-        plain = self.device.type == "cpu" and not hardware.uses_bf16(self.device, config.precision)
-        for module in () if plain and config.decoder == "paper" else (*model.modules(), *objective.modules()):
-            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
-                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+    def __init__(self, model: Model, task: Task, restart: int = 0, group: ProcessGroup | None = None) -> None:
+        self.config, self.schedule = model.config, model.config.schedule
+        self.restart, self.group = restart, group or ProcessGroup()
+        self.device = devices.pick_device(self.config.runtime.device)
+        self.model, self.task = model.to(self.device), task.to(self.device)
+        self.objective, self.stages = Objective(model, task), plan_stages(self.config)
+        self._use_channels_last()
         self.encoder_weights = [weight for weight in model.encoder.parameters() if weight.requires_grad]
         self.decoder_weights = [weight for weight in model.decoder.parameters() if weight.requires_grad]
         weights = self.encoder_weights + self.decoder_weights
         if not weights:
             raise PhosightError("there is nothing to train: neither encoder nor decoder has weights")
-        self.optimisers = build_optimisers(weights, need(config.optimiser), need(config.lr), config.weight_decay)
-        self.course, self.seed = Course(), [config.seed, restart, self.team.rank]
+        self.optimisers = build_optimisers(
+            weights, self.schedule.optimiser, self.schedule.lr, self.schedule.weight_decay
+        )
+        self.progress, self.seed = Progress(), [self.schedule.seed, restart, self.group.rank]
+        self.variant = cache(partial(variant, model.encoder.patient, seed=self.schedule.seed))
         self.carried: State = {}
         self.best: dict[str, Tensor] = {}
 
-    def fit(self, data: ImageSet, tuning: ImageSet, checkpoint: Path, label: str) -> Course:
+    @property
+    def stage(self) -> Stage:
+        return next(stage for stage in self.stages if self.progress.step < stage.end)
+
+    def fit(self, data: ImageSet, tuning: ImageSet, checkpoint: Path, label: str) -> Progress:
         """Train to the end, from `checkpoint` if it exists, and leave the chosen weights in the model."""
         if checkpoint.exists():
             self._restore(checkpoint)
-        course, steps = self.course, need(self.config.steps)
-        losses, saved_at = [], time.monotonic()
-        shown = self.team.leads and not course.finished
-        with hardware.private_randomness(self.device), progress(label, steps, course.step, show=shown) as advance:
-            while not course.finished:
-                losses.append(self.step(data.draw(need(self.config.batch), self.seed, course.step)))
+        state, losses, saved_at = self.progress, [], time.monotonic()
+        bar = progress(label, self.schedule.steps, state.step, show=self.group.leads and not state.finished)
+        with devices.private_randomness(self.device), bar as advance:
+            draw = cache(partial(self._drawing, data))
+            while not state.finished:
+                stage = self.stage
+                losses.append(self.step(draw(stage.trains)(state.step)))
                 advance()
-                due = course.step % need(self.config.check_every) == 0 or course.step == steps
+                due = state.step % self.schedule.check_every == 0 or state.step == stage.end
                 if due:
-                    self._check(torch.stack(losses).mean(), tuning)
+                    self._check(stage, torch.stack(losses).mean(), tuning)
                     losses.clear()
-                # A team has no common clock, so it saves at checks alone.
-                if due or (self.team.size == 1 and time.monotonic() - saved_at > _CHECKPOINT_SECONDS):
+                # Processes have no common clock, so a group saves at checks alone.
+                if due or (self.group.size == 1 and time.monotonic() - saved_at > _CHECKPOINT_SECONDS):
                     self._save(checkpoint)
                     saved_at = time.monotonic()
-        if self.best:
-            self.model.load_state_dict(self.best)
+        self._keep_best()
         self.model.eval()
-        return course
+        return state
 
     def step(self, batch: Batch) -> Tensor:
-        """One update. Nothing here waits for the device."""
-        config, number = self.config, self.course.step
+        """One update."""
+        stage, number = self.stage, self.progress.step
         rng = np.random.default_rng([*self.seed, number, 1])
-        hardware.seed_torch(int(rng.integers(2**62)), self.device)
-        done, joint_share = number / need(config.steps), 1 - need(config.decoder_phase)
-        joint = done < joint_share and bool(self.encoder_weights)
-        temperature = 0.0
-        if joint and config.estimator == "relaxed" and hasattr(self.model.encoder, "feedback"):
-            temperature = need(config.temperature) ** (done / joint_share)
-        self.model.decoder.train()
-        self.model.encoder.train(joint)
-        output, total, fidelity = self._forward(batch, self.carried, rng, temperature, joint)
-        self.carried = {} if batch.fresh is None else {name: part.detach() for name, part in output.state.items()}
-        self.model.zero_grad()
-        total.backward()
-        self.team.average([w.grad for w in self.encoder_weights + self.decoder_weights if w.grad is not None])
-        lr = need(config.lr)
-        if config.recipe == "default":
-            lr *= min(1, (number + 1) / _WARM_UP_STEPS, (1 - done) / _DECAY_SHARE + 0.01)
+        devices.seed_torch(int(rng.integers(2**62)), self.device)
+        self._set_mode(stage.trains)
+        with devices.autocast(self.device, self.config.runtime.precision):
+            loss = self._training_loss(stage, batch.to(self.device), rng)
+        for optimiser in self.optimisers:
+            optimiser.zero_grad()
+        # A stage whose part has no weights, such as a user's fixed decoder, has nothing to update.
+        if loss.total.requires_grad:
+            loss.total.backward()
+            self._update(stage, number)
+        self.progress.step += 1
+        return loss.fidelity.detach()
+
+    def _drawing(self, data: ImageSet, trains: Trains) -> partial[Batch]:
+        """A stage's batches, by step."""
+        head = self.model.encoder.head
+        if trains is Trains.HEAD and head is not None:
+            return partial(head.lessons(data, self.task.targets).draw, int(head.recipe["batch"]), self.seed)
+        return partial(data.draw, self.schedule.batch, self.seed)
+
+    def _set_mode(self, trains: Trains) -> None:
+        encoder, decoder = self.model.encoder, self.model.decoder
+        if encoder.training != (trains is not Trains.DECODER) or not decoder.training:
+            encoder.train(trains is not Trains.DECODER)
+            decoder.train()
+
+    def _training_loss(self, stage: Stage, batch: Batch, rng: np.random.Generator) -> Loss:
+        encoder, number = self.model.encoder, self.progress.step
+        if stage.trains is Trains.HEAD and encoder.head is not None:
+            loss = encoder.head.loss(batch)
+            return Loss(loss, loss)
+        joint, targets = stage.trains is Trains.ENCODER, self.task.targets(batch)
+        patient, simulator = self._patient(rng, varied=joint)
+        # After its own stage a head is taken to be right, which spares running it.
+        images = batch.images if encoder.head is None else self.task.picture(targets)
+        temperature = encoder.last_temperature ** stage.done(number) if joint and encoder.last_temperature else 0
+        with torch.set_grad_enabled(joint):
+            options = {"patient": patient, "simulator": simulator, "temperature": temperature, "use_head": False}
+            perceived = self._perceive(images, batch.fresh, self.carried, **options)
+        self.carried = {} if batch.fresh is None else {name: part.detach() for name, part in perceived.state.items()}
+        if joint:
+            return self.objective.of_encoder(perceived, targets, patient, number)
+        return self.objective.of_decoder(perceived, targets, patient)
+
+    def _patient(self, rng: np.random.Generator, varied: bool) -> Variant:
+        patient: Patient = self.model.encoder.patient
+        simulator = patient.simulator
+        if varied and rng.random() < self.config.learning.variation:
+            patient, simulator = self.variant(int(rng.integers(VARIANTS)))
+        return Variant(patient, simulator.with_map_error(self.config.map_error, rng))
+
+    def _perceive(self, images: Tensor, fresh: Tensor | None, state: State, **options: Any) -> Perceived:
+        """`fresh` says, for clips, which streams start from rest."""
+        if fresh is not None:
+            state = {name: part * ~fresh.view(-1, *[1] * (part.ndim - 1)) for name, part in state.items()}
+        return self.model.perceive_batch(images, None if fresh is None else len(fresh), state, **options)
+
+    def _update(self, stage: Stage, number: int) -> None:
+        self.group.average([w.grad for w in self.encoder_weights + self.decoder_weights if w.grad is not None])
+        head = self.model.encoder.head
+        lr = head.recipe["lr"] if stage.trains is Trains.HEAD and head is not None else self.schedule.lr
+        if self.config.choices.recipe == "default":
+            lr *= stage.rate(number)
             for weights, limit in ((self.encoder_weights, _ENCODER_CLIP), (self.decoder_weights, _DECODER_CLIP)):
-                if weights:
-                    nn.utils.clip_grad_norm_(weights, limit, foreach=self.device.type != "mps")
+                if learning := [weight for weight in weights if weight.grad is not None]:
+                    nn.utils.clip_grad_norm_(learning, limit, foreach=self.device.type != "mps")
         for optimiser in self.optimisers:
             optimiser.param_groups[0]["lr"] = lr
             optimiser.step()
-        self.course.step += 1
-        return fidelity.detach()
 
-    def _forward(
-        self, batch: Batch, state: State, rng: np.random.Generator, temperature: float = 0, joint: bool = False
-    ) -> tuple[Output, Tensor, Tensor]:
-        images, targets = (part.to(self.device, non_blocking=True) for part in (batch.images, batch.targets))
-        streams, simulator = None, with_map_error(self.model.simulator, self.config, rng)
-        if batch.fresh is not None:
-            streams, going_on = len(batch.fresh), (~batch.fresh).to(self.device, non_blocking=True)
-            state = {name: part * going_on.view(-1, *[1] * (part.ndim - 1)) for name, part in state.items()}
-        with hardware.autocast(self.device, self.config.precision):
-            output = self.model.run(
-                images, streams, state, temperature=temperature, train_encoder=joint, simulator=simulator
-            )
-            total, fidelity = self.objective(output, targets, self.course.step if joint else math.inf)
-        return output, total, fidelity
-
-    @torch.no_grad()
-    def _check(self, training_loss: Tensor, tuning: ImageSet) -> None:
-        """Score the hard stimulation on the tuning slice, keep the best weights, and decide whether to stop."""
-        config, course, rng = self.config, self.course, np.random.default_rng(0)
-        self.model.eval()
-        hardware.seed_torch(0, self.device)
-        sums, count = torch.zeros(3, device=self.device), 0
-        for batch in tuning.batches(_SELECTED_ON if config.selects else _MONITORED, 8):
-            output, total, fidelity = self._forward(batch, {}, rng)
-            sums += torch.stack([total, fidelity, (output.stimulation > 0).float().mean()]) * len(batch.images)
-            count += len(batch.images)
-        scores = torch.cat([sums / count, training_loss[None]])
-        self.team.average([scores])
+    def _check(self, stage: Stage, training_loss: Tensor, tuning: ImageSet) -> None:
+        """Score the hard stimulation on the tuning slice, and decide whether the stage goes on."""
+        state, patience = self.progress, self.schedule.patience
+        scores = torch.cat([self._tuning_scores(stage, tuning), training_loss[None]])
+        self.group.average([scores])
         total_loss, tuning_loss, active, mean_loss = scores.tolist()
         self._require_finite(total_loss + mean_loss)
-        row = {"restart": self.restart, "step": course.step, "training_loss": mean_loss, "tuning_loss": tuning_loss}
-        course.history.append(row | {"active": active})
-        if config.patience is None or total_loss < course.best_loss:
-            course.best_loss, course.checks_since_best = total_loss, 0
-            if config.patience is not None:
-                self.best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
-        else:
-            course.checks_since_best += 1
-        course.finished = course.step == config.steps or course.checks_since_best > (config.patience or 0)
+        row = {"restart": self.restart, "step": state.step, "training_loss": mean_loss, "tuning_loss": tuning_loss}
+        state.history.append(row | {"active": active, "stage": stage.trains.value})
+        # Checkpoints and restarts are chosen by the encoder's stage, if there is one.
+        if stage == next((each for each in self.stages if each.trains is Trains.ENCODER), self.stages[-1]):
+            state.checks_since_best = (
+                0 if patience is None or total_loss < state.best_loss else state.checks_since_best + 1
+            )
+            if not state.checks_since_best:
+                state.best_loss = total_loss
+                if patience is not None:
+                    self.best = {name: tensor.clone() for name, tensor in self.model.state_dict().items()}
+            if state.step == stage.end or state.checks_since_best > (patience or 0):
+                self._keep_best()
+                state.step = stage.end
+        state.finished = state.step == self.schedule.steps
+
+    @torch.no_grad()
+    def _tuning_scores(self, stage: Stage, tuning: ImageSet) -> Tensor:
+        """The total loss, its first term, and the share of electrodes on."""
+        self.model.eval()
+        devices.seed_torch(0, self.device)
+        judge = self.objective.of_decoder if stage.trains is Trains.DECODER else self.objective.of_encoder
+        sums, count, rng = torch.zeros(3, device=self.device), 0, np.random.default_rng(0)
+        for batch in tuning.batches(_SELECTED_ON if self.schedule.selects else _MONITORED, 8):
+            batch, (patient, simulator) = batch.to(self.device), self._patient(rng, varied=False)
+            with devices.autocast(self.device, self.config.runtime.precision):
+                perceived = self._perceive(batch.images, batch.fresh, {}, simulator=simulator)
+                total, fidelity = judge(perceived, self.task.targets(batch), patient)
+            sums += torch.stack([total, fidelity, (perceived.stimulation > 0).float().mean()]) * len(batch.images)
+            count += len(batch.images)
+        return sums / count
+
+    def _keep_best(self) -> None:
+        if self.best:
+            self.model.load_state_dict(self.best)
+            self.best = {}
+
+    def _use_channels_last(self) -> None:
+        """Our convolutions are faster so. A user's may rely on the usual layout, and MPS mishandles this one."""
+        parts, on_cpu = self.model.setup.parts, self.device.type == "cpu"
+        # On the paper's large feature maps, a CPU's float32 backward pass is slower with channels last.
+        slower = (
+            on_cpu
+            and self.config.decoding.decoder == "paper"
+            and not devices.uses_bf16(self.device, self.config.runtime.precision)
+        )
+        if slower or self.device.type == "mps":
+            return
+        ours = {"encoder": self.model.encoder, "decoder": self.model.decoder, "task": self.task}
+        for module in (each for role, part in ours.items() if role not in parts.given() for each in part.modules()):
+            if isinstance(module, nn.Conv2d | nn.ConvTranspose2d):
+                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
 
     def _require_finite(self, loss: float = 0) -> None:
         if not math.isfinite(loss + sum(weight.detach().sum().item() for weight in self.model.parameters())):
             advice = "the last good checkpoint is kept; lower --lr and train into a new folder"
-            raise PhosightError(f"training diverged by step {self.course.step} (the loss is not finite): {advice}")
+            raise PhosightError(f"training diverged by step {self.progress.step} (the loss is not finite): {advice}")
 
     def _save(self, path: Path) -> None:
         self._require_finite()
-        carried = self.team.gather({name: part.cpu() for name, part in self.carried.items()})
-        if self.team.leads:
+        carried = self.group.gather({name: part.cpu() for name, part in self.carried.items()})
+        if self.group.leads:
             groups = {"model": self.model.state_dict(), "best": self.best}
             groups |= {f"optimiser{i}": checkpoints.optimiser_tensors(each) for i, each in enumerate(self.optimisers)}
             groups |= {f"carried{rank}": state for rank, state in enumerate(carried)}
-            checkpoints.save_checkpoint(path, groups, asdict(self.course))
+            checkpoints.save_checkpoint(path, groups, asdict(self.progress))
 
     def _restore(self, path: Path) -> None:
         groups, notes = checkpoints.load_checkpoint(path)
+        groups = migrations.migrate_checkpoint(groups, self.config.values(), self.model.state_dict())
         self.model.load_state_dict(groups["model"])
         for index, optimiser in enumerate(self.optimisers):
             checkpoints.restore_optimiser(optimiser, groups.get(f"optimiser{index}", {}))
-        self.course, self.best = Course(**notes), groups.get("best", {})
-        self.carried = {name: part.to(self.device) for name, part in groups.get(f"carried{self.team.rank}", {}).items()}
+        self.progress, self.best = Progress(**notes), groups.get("best", {})
+        carried = groups.get(f"carried{self.group.rank}", {})
+        self.carried = {name: part.to(self.device) for name, part in carried.items()}

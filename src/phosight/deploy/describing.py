@@ -1,0 +1,48 @@
+"""`phosight map`: a map in words, as a plot and as a clean file."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phosight.common import files
+from phosight.common.settings import given_only
+from phosight.implant.layouts import open_map
+from phosight.implant.map_files import map_csv
+from phosight.implant.map_options import MapOptions
+from phosight.implant.map_view import plot_map, summary
+
+
+def describe(
+    source: files.PathLike,
+    *,
+    plot: files.PathLike | None = None,
+    out: files.PathLike | None = None,
+    field: str | None = None,
+    overwrite: bool = False,
+    **settings: Any,
+) -> str:
+    """Summarise a file or layout. With measured thresholds, a simulator or limits, also say what cannot be lit."""
+    settings = given_only(settings)
+    phosphenes = open_map(source, MapOptions.select(settings))
+    view = phosphenes.view(field)
+    lines, measured = [summary(phosphenes, view)], bool(np.isfinite(phosphenes.threshold).any())
+    if measured or settings.keys() - MapOptions.model_fields.keys():
+        lines += _under_limits({"map": source, "field": field} | settings, measured)
+    files.protect_inputs([Path(path).expanduser() for path in (plot, out) if path is not None], [source])
+    picture, table = (None if path is None else files.unused(path, overwrite) for path in (plot, out))
+    if picture is not None:
+        with files.atomic(picture) as scratch:
+            plot_map(phosphenes, view).savefig(scratch, format="png", dpi=130)
+    if table is not None:
+        files.write(table, map_csv(phosphenes))
+    return "\n".join(lines)
+
+
+def _under_limits(settings: dict[str, Any], measured: bool) -> list[str]:
+    # PyTorch takes seconds to import, so a plain map does without.
+    from phosight.model.model import patient_notices
+    from phosight.runs.loading import open_patient
+
+    patient, _ = open_patient(settings, {"simulator": "cortical"} if measured else {})
+    return [f"limits: {patient.budget}", *(patient_notices(patient) or ["every usable electrode can be lit"])]

@@ -1,0 +1,24 @@
+"""From images to stimulation. `base.py` is the interface, and each encoder is one file."""
+
+from typing import TYPE_CHECKING
+
+from phosight.common.registry import Registry
+
+if TYPE_CHECKING:
+    from phosight.encoders.base import Encoder
+
+ENCODERS: "Registry[Encoder]" = Registry(
+    "encoder",
+    __name__,
+    learned="LearnedEncoder",
+    threshold="Threshold",
+    dither="Dither",
+    canny="Canny",
+    sobel="Sobel",
+    hed="Hed",
+)
+
+
+def named_encoders() -> list[str]:
+    """Those that need no training, and so can stand wherever a run can."""
+    return [name for name in ENCODERS if not ENCODERS[name].needs_training]

@@ -1,0 +1,140 @@
+"""What every encoder offers: images (B, 1, H, W) in, and out the stimulation (B, N) that would be delivered."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, ClassVar, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from phosight.common.errors import PhosightError
+from phosight.common.gradients import with_gradient_of
+from phosight.common.registry import Recipe
+from phosight.common.settings import Settings
+from phosight.data.sets import Splits
+from phosight.data.sources import Source
+from phosight.encoders.patient import Patient
+from phosight.implant.field import Shape
+from phosight.networks.head import Head
+
+
+class EncoderSettings(Settings):
+    needs: ClassVar = {"memory": {"habituates": True}}
+    memory: bool = False
+
+
+class Request(NamedTuple):
+    """What an encoder asks for, before the limits: whole levels from 0 to the patient's top one."""
+
+    levels: Tensor
+    drive: Tensor
+    """How much each electrode was wanted, from 0 to 1. The limits drop the least wanted first."""
+    presence: Tensor | None = None
+    """In a relaxed sample of which electrodes are on, how far each is."""
+
+
+class Encoded(NamedTuple):
+    stimulation: Tensor
+    drive: Tensor
+    state: Tensor | None
+    presence: Tensor | None
+
+
+class Encoder(nn.Module):
+    """A subclass makes a `request`; the limits, and a memory of what was sent, are shared by all.
+
+    No weight belongs to a patient. One is bound as `patient`, and any call can be given another.
+    """
+
+    Settings: ClassVar[type[EncoderSettings]] = EncoderSettings
+    recipes: ClassVar[Sequence[Recipe]] = ()
+    learns: ClassVar[bool] = False
+    """Whether it has weights that are trained through the simulator."""
+    needs_training: ClassVar[bool] = False
+    serves_any_map: ClassVar[bool] = True
+    exportable: ClassVar[bool] = True
+    note: ClassVar[str] = ""
+    """What a page that shows its results must say about it."""
+    last_temperature: float = 0
+    """Where the temperature of its relaxed samples ends in training, or 0 if it makes none."""
+
+    def __init__(self, settings: Any, patient: Patient) -> None:
+        super().__init__()
+        self.settings, self.patient = settings, patient
+        self.remembers = settings.memory and patient.simulator.habituates
+        self.head: Head | None = None
+        self.dials: dict[str, float] = {}
+        self.options: dict[str, Sequence[float]] = {}
+        """The values that tuning may try for each of the `dials`."""
+
+    @property
+    def shape(self) -> Shape:
+        """Of the images that it takes."""
+        return self.patient.sites.shape
+
+    def request(
+        self, pictures: Tensor, patient: Patient, state: Tensor | None, dt: float | None, temperature: float
+    ) -> Request:
+        raise NotImplementedError
+
+    def rest(self, batch: int) -> Tensor | None:
+        """The state before the first frame, or None if it keeps none."""
+        return self.patient.simulator.rest(batch) if self.remembers else None
+
+    def calibrate(self, pictures: Tensor, first_logit: float) -> None:
+        """Adapt to a sample of the training pictures, before training."""
+
+    @contextmanager
+    def training_on(self, splits: Splits, source: Source) -> Iterator[Splits]:
+        """Fit whatever is fitted apart from the training loop, and give the data for that loop."""
+        yield splits
+
+    def forward(self, images: Tensor, patient: Patient | None = None) -> Tensor:
+        return self.step(images, patient=patient)[0]
+
+    def step(
+        self, images: Tensor, state: Tensor | None = None, dt: float | None = None, *, patient: Patient | None = None
+    ) -> tuple[Tensor, Tensor | None]:
+        """One frame lasting `dt` seconds, and the state to pass with the next. None is rest."""
+        self.check_input(images, state, patient)
+        encoded = self.encode(images.float(), state, dt, patient=patient)
+        self.check_output(encoded.drive)
+        return encoded.stimulation, encoded.state
+
+    def encode(
+        self,
+        images: Tensor,
+        state: Tensor | None = None,
+        dt: float | None = None,
+        *,
+        patient: Patient | None = None,
+        temperature: float = 0,
+        use_head: bool = True,
+    ) -> Encoded:
+        """`step` without its checks, which make a device wait. A non-finite frame gives no stimulation."""
+        patient = patient or self.patient
+        state = self.rest(images.shape[0]) if state is None else state
+        pictures = self.head(images) if self.head is not None and use_head else images
+        levels, drive, presence = self.request(pictures, patient, state, dt, temperature)
+        if presence is None:
+            finite = (drive.detach().sum(1) + levels.detach().sum(1) + images.sum((1, 2, 3))).isfinite()[:, None]
+            allowed = patient.limiter(torch.where(finite, levels.detach(), 0), torch.where(finite, drive, 0))
+            # Hard levels have no gradient of their own, so theirs is that of the drive.
+            smooth = levels if temperature else drive * patient.top
+            levels = with_gradient_of(allowed, torch.where(finite, smooth, 0) * patient.limiter.usable)
+        stimulation = levels * patient.step_size
+        after = patient.simulator.advance(stimulation, state, dt, presence) if self.remembers else None
+        return Encoded(stimulation, drive, after, presence)
+
+    def check_input(self, images: Tensor, state: Tensor | None, patient: Patient | None = None) -> None:
+        shape = (patient or self.patient).sites.shape
+        if images.shape[1:] != (1, *shape) or not images.is_floating_point():
+            wanted = f"floats of shape (batch, 1, {shape[0]}, {shape[1]})"
+            raise PhosightError(f"images must be {wanted}; got {images.dtype} {tuple(images.shape)}")
+        if not images.sum().isfinite() or (state is not None and not state.sum().isfinite()):
+            raise PhosightError("the input holds NaN or infinity, so no stimulation was made")
+
+    def check_output(self, drive: Tensor) -> None:
+        weights = [weight.detach().sum() for weight in self.parameters()]
+        if not torch.stack([drive.detach().sum(), *weights]).isfinite().all():
+            raise PhosightError("the encoder's weights or output hold NaN or infinity, so no stimulation was made")

@@ -1,0 +1,1 @@
+"""Measures of one picture against another."""

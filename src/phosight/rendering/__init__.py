@@ -1,0 +1,1 @@
+"""Drawing and resizing pictures: sums of Gaussians, blurs and changes of size."""

@@ -1,0 +1,1 @@
+"""Run folders: saving, migrating and loading."""

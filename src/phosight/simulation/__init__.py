@@ -1,1 +1,0 @@
-"""From stimulation to percept: one renderer and the simulators on it."""

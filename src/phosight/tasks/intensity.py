@@ -1,0 +1,7 @@
+"""Convey the image itself."""
+
+from phosight.tasks.base import Task
+
+
+class Intensity(Task):
+    pass

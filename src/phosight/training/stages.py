@@ -1,0 +1,51 @@
+"""The stages of a training, and how the steps are shared among them."""
+
+import math
+from enum import StrEnum
+from typing import NamedTuple
+
+from phosight.model.config import Config
+from phosight.viewers import VIEWERS
+
+_WARM_UP_STEPS, _DECAY_SHARE = 30, 0.7
+
+
+class Trains(StrEnum):
+    HEAD = "head"
+    """The task's own network, on its own loss."""
+    ENCODER = "encoder"
+    """The encoder, through the simulator and the viewer."""
+    DECODER = "decoder"
+    """The decoder alone, on the hard stimulation."""
+
+
+class Stage(NamedTuple):
+    trains: Trains
+    start: int
+    end: int
+
+    def done(self, step: int) -> float:
+        return (step - self.start) / (self.end - self.start)
+
+    def rate(self, step: int) -> float:
+        """The share of the learning rate: a short warm-up, a plateau, then a straight line down."""
+        return min(1, (step - self.start + 1) / _WARM_UP_STEPS, (1 - self.done(step)) / _DECAY_SHARE + 0.01)
+
+
+def plan_stages(config: Config) -> list[Stage]:
+    """Those that get any steps, in order."""
+    steps, learning = config.schedule.steps, config.learning
+    if "decoder_phase" not in config.applied:
+        return [Stage(Trains.DECODER, 0, steps)]
+    head_end = math.floor(learning.head_phase * steps) if "head_phase" in config.applied else 0
+    encoder_end = max(math.ceil((1 - learning.decoder_phase) * steps - 1e-9), head_end)
+    edges = 0, head_end, encoder_end, steps
+    return [stage for stage in map(Stage, Trains, edges, edges[1:]) if stage.end > stage.start]
+
+
+def decoder_steps(config: Config) -> int:
+    """For how many steps the decoder is trained."""
+    with_encoder = [Trains.ENCODER] * VIEWERS[config.choices.viewer].trains_decoder
+    return max(
+        sum(end - start for trains, start, end in plan_stages(config) if trains in (Trains.DECODER, *with_encoder)), 1
+    )
