@@ -1,30 +1,22 @@
 """Short texts as plain, well-spaced bright capitals on black, as large as the picture allows."""
 
-import functools
-import io
 import string
 from collections.abc import Sequence
 
 import numpy as np
 import torch
-from PIL import Image, ImageDraw, ImageFont
 from torch import Tensor, nn
 
 from phosight.common.errors import PhosightError
-from phosight.data.glyphs import font_file
+from phosight.data.strokes import draw_glyph
 from phosight.implant.field import Shape
 
 CHARACTERS = " " + string.ascii_uppercase + string.digits + ".:"
 """A character's code is its place here. Code 0 is a space, and also fills a row of codes after the text's end."""
 LONGEST = 8
 
-_FONT, _FONT_SIZE = "DejaVuSans", 160
-_FILL = 0.9
-_INK = 0.76
-"""The share of its cell's width that a glyph may take."""
-_TALLEST = 2.2
-"""A capital's greatest height, in cell widths."""
-_THICKEN = 2
+_HEIGHT = 0.84
+_WIDTH, _WIDE, _PEN, _TALLEST = 0.58, 0.72, 0.15, 1.6
 
 
 def to_codes(texts: Sequence[str]) -> Tensor:
@@ -78,26 +70,10 @@ class Typesetter(nn.Module):
 
 def _cells(shape: Shape, length: int) -> np.ndarray:
     """Every character as it looks in a text of this length, column by column: (characters, cell width, H)."""
-    height = _FILL * shape[0]
-    cell = max(int(min(shape[1] / length, height / _INK)), 1)
-    height = min(height, _TALLEST * cell)
-    cells = []
-    for character in CHARACTERS:
-        glyph = _glyph(character)
-        width = cell * _INK * min(glyph.width / _glyph("H").width, 1)
-        glyph = glyph.resize((max(round(width), 1), max(round(height), 1)), Image.Resampling.BILINEAR)
-        canvas = Image.new("L", (cell, shape[0]))
-        canvas.paste(glyph, ((cell - glyph.width) // 2, (shape[0] - glyph.height) // 2))
-        cells.append(np.asarray(canvas).T)
-    return np.stack(cells)
-
-
-@functools.cache
-def _glyph(character: str) -> Image.Image:
-    """A character's ink, over at least the height of a capital."""
-    font = ImageFont.truetype(io.BytesIO(font_file(_FONT)), _FONT_SIZE, layout_engine=ImageFont.Layout.BASIC)
-    picture = Image.new("L", (2 * _FONT_SIZE, 2 * _FONT_SIZE))
-    ImageDraw.Draw(picture).text((_FONT_SIZE // 2, 0), character, 255, font, stroke_width=_THICKEN)
-    _, top, _, bottom = map(int, font.getbbox("H", stroke_width=_THICKEN))
-    left, ink_top, right, ink_bottom = picture.getbbox() or (0, top, 1, bottom)
-    return picture.crop((left, min(top, ink_top), right, max(bottom, ink_bottom)))
+    cell = max(min(shape[1] // length, shape[0]), 1)
+    height = min(_HEIGHT * shape[0], _TALLEST * cell)
+    glyphs = [
+        draw_glyph(character, (shape[0], cell), cell * (_WIDE if character in "MW" else _WIDTH), height, _PEN * cell)
+        for character in CHARACTERS
+    ]
+    return np.stack(glyphs).transpose(0, 2, 1)

@@ -65,7 +65,7 @@ def pick_look(random: Random, sign: Sign) -> Look:
     hollow = outline_width and layout.half_stroke > 1.8 and random.random() < 0.3
     busy = random.random() < (0.3 if sign.text else 0.9)
     # What lies around a faint sign need not be faint.
-    beside = sometimes(0.6 * (not sign.cropped), 0.8, max(1, 0.45 / max(abs(contrast), 0.2)))
+    beside = sometimes(0 if sign.cropped else 0.6 if sign.text else 0.25, 0.8, max(1, 0.45 / max(abs(contrast), 0.2)))
     embossed = not outline_width and random.random() < 0.05
     return plain._replace(
         ink=uniform(-0.2, 0.5) if hollow else uniform(0.1, 0.5) if embossed else 1,
@@ -86,7 +86,7 @@ def pick_look(random: Random, sign: Sign) -> Look:
         noise=uniform(0, 0.007) + abs(contrast) * sometimes(0.2, 0, 0.12),
         scenery_x=uniform(-0.85, 0.85),
         scenery_y=uniform(-0.85, 0.85),
-        scenery_zoom=0.015 * 9 ** random.random(),
+        scenery_zoom=0.012 * 11 ** random.random(),
         scenery_turn=random.choice([0, 1.571, 3.142, 4.712]) + random.gauss(0, 0.15),
     )
 

@@ -64,8 +64,8 @@ def lay_out(random: Random, families: Sequence[str], aspect: float, distances: n
     slope, skew = (random.gauss(0, spread) * bend**2 for spread in (0.04, 0.06))
     loose = 0.7 if len(text) == 1 else random.choice([0.3, 0.6, 1.2] if cropped else [0.6, 1.5])
     margins = [half_height * loose * uniform(-0.04, 1) for _ in range(4)]
-    if len(text) == 1 and half_width < 0.6 * half_height:
-        margins[:2] = [margin * max(1 / stretch, 0.5) for margin in margins[:2]]
+    if len(text) == 1:
+        margins[:2] = [margin * min(half_width / half_height * uniform(1, 2), 1) for margin in margins[:2]]
     if kind >= _NO_TEXT:
         _write(random, line, text, margins, clean)
 

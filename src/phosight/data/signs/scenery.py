@@ -28,6 +28,8 @@ def scenery() -> Tensor:
     # Large shapes mostly lie beneath, or they would hide the rest.
     for size in sorted(sizes, key=lambda size: -size * random.lognormvariate(0, 1.2)):
         _add_shape(draw, random, size)
+    for _ in range(24):
+        _add_stripes(picture, random)
     shapes = torch.from_numpy(np.asarray(picture) / np.float32(64) - 2)[None, None]
     texture = sum(_clouds(cell) for cell in (2, 4, 8, 16)) * (0.25 * _clouds(90) + 0.1).clamp(min=0.02)
     whole = shapes * (0.8 + 0.3 * _clouds(120)) + texture + 0.25 * _clouds(40)
@@ -38,6 +40,15 @@ def _clouds(cell: int) -> Tensor:
     """Smooth noise that changes over about `cell` pixels."""
     coarse = grain().roll(cell * 7, 0)[None, None, : 2 * SIDE // cell, : 2 * SIDE // cell]
     return functional.interpolate(coarse, (2 * SIDE, 2 * SIDE), mode="bilinear")
+
+
+def _add_stripes(picture: Image.Image, random: Random) -> None:
+    """A patch of blinds, planks or a fence."""
+    angle, period = random.choice([0, random.uniform(0, math.pi)]), random.uniform(6, 30)
+    y, x = np.indices((120, 120))
+    dark = (x * math.cos(angle) + y * math.sin(angle)) / period % 1 < random.uniform(0.25, 0.75)
+    patch = np.where(dark, random.randrange(100), random.randrange(156, 256)).astype(np.uint8)
+    picture.paste(Image.fromarray(patch), (random.randrange(2 * SIDE), random.randrange(2 * SIDE)))
 
 
 def _add_shape(draw: ImageDraw.ImageDraw, random: Random, size: float) -> None:
