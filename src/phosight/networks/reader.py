@@ -35,7 +35,7 @@ class Reader(Head):
     across that window.
     """
 
-    recipe: ClassVar[dict[str, float]] = {"steps": 3200, "batch": 96, "lr": 0.012}
+    recipe: ClassVar[dict[str, float]] = {"batch": 96, "lr": 0.012}
     width_fill: Tensor
     views: Tensor
     cells: Tensor

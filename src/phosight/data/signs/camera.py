@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from random import Random
-from typing import NamedTuple, TypeVar
+from types import SimpleNamespace
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -14,7 +15,6 @@ from phosight.data.signs.scenery import SIDE, grain, scenery
 from phosight.implant.field import Shape
 
 _MESH = 13
-_Record = TypeVar("_Record", bound=tuple)
 
 
 class Look(NamedTuple):
@@ -118,9 +118,10 @@ def photograph(lines: Tensor, layouts: Sequence[Layout], looks: Sequence[Look], 
     return _pad(picture, on_sign, ink, look.padded)
 
 
-def _columns(records: Sequence[_Record]) -> _Record:
-    """One record whose fields are (B, 1, 1, 1) tensors."""
-    return type(records[0])(*torch.tensor(records, dtype=torch.float32).T[..., None, None, None])
+def _columns(records: Sequence[NamedTuple]) -> SimpleNamespace:
+    """The records' fields by name, each as a (B, 1, 1, 1) tensor."""
+    columns = torch.tensor(records, dtype=torch.float32).T[..., None, None, None]
+    return SimpleNamespace(**dict(zip(records[0]._fields, columns, strict=True)))
 
 
 def _centres(count: int) -> Tensor:
@@ -139,7 +140,7 @@ def _grain(looks: Sequence[Look], shape: Shape, planes: int = 1) -> Tensor:
     return torch.stack([noise[start : start + count] for start in starts]).view(-1, planes, *shape)
 
 
-def _distances(lines: Tensor, layout: Layout, warps: Tensor, shape: Shape) -> Tensor:
+def _distances(lines: Tensor, layout: SimpleNamespace, warps: Tensor, shape: Shape) -> Tensor:
     """Each pixel's distance to the ink. The smooth part of the mapping is worked out on a coarse mesh."""
     mesh = torch.linspace(-1, 1, _MESH)
     x, y = mesh - layout.x, mesh[:, None] - layout.y
@@ -161,7 +162,7 @@ def _distances(lines: Tensor, layout: Layout, warps: Tensor, shape: Shape) -> Te
     return functional.grid_sample(lines, grid, padding_mode="border", align_corners=False)
 
 
-def _clutter(look: Look, shape: Shape) -> Tensor:
+def _clutter(look: SimpleNamespace, shape: Shape) -> Tensor:
     y, x = _centres(shape[0])[:, None], _centres(shape[1])
     cos, sin = look.scenery_zoom * look.scenery_turn.cos(), look.scenery_zoom * look.scenery_turn.sin()
     grid = torch.stack([look.scenery_x + cos * x - sin * y, look.scenery_y + sin * x + cos * y], -1)[:, 0]
