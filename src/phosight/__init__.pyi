@@ -5,6 +5,7 @@ from .deploy.onnx_export import export as export
 from .deploy.simulating import simulate as simulate
 from .deploy.stream import Stream as Stream
 from .evaluation.scoring import evaluate as evaluate
+from .exams.running import exam as exam
 from .experiments.compare import compare as compare
 from .experiments.reproduce import reproduce as reproduce
 from .experiments.sweep import sweep as sweep

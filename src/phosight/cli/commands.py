@@ -52,6 +52,21 @@ def train(
 
 
 @app.command()
+@with_flags(f"classes tests trials split {MAP} simulator {LIMITS} {MAP_ERROR} overwrite device set")
+def exam(
+    encoders: Annotated[list[str], typer.Argument(metavar="ENCODER...", help="Run folders, or names such as otsu.")],
+    out: Out,
+    map: Annotated[list[str] | None, typer.Option("--map", metavar="FILE|LAYOUT", help="May be repeated.")] = None,
+    data: Annotated[str | None, typer.Option(metavar="DIR", help="Your labelled text, photos or masks.")] = None,
+    as_json: AsJson = False,
+    **flags: Any,
+) -> None:
+    """Give encoders an eye exam, marked by judges that never saw a percept in training."""
+    results = phosight.exam(encoders, out=out, map=map, data=data, **flags)
+    _say(json.dumps(results) if as_json else "\n".join([*results["headline"], f"report: {results['report']}"]))
+
+
+@app.command()
 @with_flags(f"data {PATIENT} {MAP_ERROR} video per_image overwrite device set")
 def evaluate(run: Encoder, as_json: AsJson = False, **flags: Any) -> None:
     """Score a run on held-out data."""

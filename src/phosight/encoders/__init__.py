@@ -12,6 +12,7 @@ ENCODERS: "Registry[Encoder]" = Registry(
     __name__,
     learned="LearnedEncoder",
     threshold="Threshold",
+    otsu="Otsu",
     dither="Dither",
     canny="Canny",
     sobel="Sobel",

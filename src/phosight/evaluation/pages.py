@@ -24,14 +24,26 @@ class Section:
     heading: str
     text: str = ""
     table: pd.DataFrame | None = None
-    figure: Figure | None = None
+    figure: Figure | Sequence[Figure] | None = None
+    """Several stand side by side where there is room. One up to 5.5 inches wide stays legible on a phone."""
     pictures: Mapping[str, Tensor] | None = None
     """Labelled rows, each (B, 1, H, W) in [0, 1]."""
 
+    @property
+    def figures(self) -> Sequence[Figure]:
+        return [self.figure] if isinstance(self.figure, Figure) else self.figure or []
 
-def write_page(path: Path, title: str, sections: Sequence[Section]) -> None:
+
+def write_page(path: Path, title: str, sections: Sequence[Section], result: Sequence[str] = ()) -> None:
+    """Write the page, which opens with the paragraphs of its `result`."""
     page = _TEMPLATES.get_template("page.html")
-    files.write(path, page.render(title=title, sections=sections, cell=cell, figure=_figure_url, strip=_picture_urls))
+    helpers = {"cell": cell, "figure_url": _figure_url, "strip": _picture_urls}
+    files.write(path, page.render(title=title, result=result, sections=sections, **helpers))
+
+
+def brightened(percepts: Tensor) -> Tensor:
+    """Percepts with their brightest pixel made white."""
+    return percepts / percepts.max().clamp(min=1e-6)
 
 
 def figure_png(figure: Figure) -> bytes:
