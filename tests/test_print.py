@@ -4,13 +4,15 @@ import numpy as np
 import pytest
 import torch
 from scipy import ndimage
+from torch.nn import functional
 
 from phosight.common.errors import PhosightError
 from phosight.data.letters import VALIDATION_FAMILIES
 from phosight.data.print import Lessons, print_lessons, print_splits
+from phosight.data.sets import Batch
 from phosight.data.typesetting import CHARACTERS, LONGEST, Typesetter, to_codes, to_texts
+from phosight.networks import ctc
 from phosight.networks.reader import Reader
-from phosight.training.optimiser import build_optimisers
 
 SHAPE = 128, 128
 
@@ -69,24 +71,36 @@ def test_lessons_hold_letters_words_numbers_and_nothing():
     assert any(text.isdigit() for text in texts)
 
 
-@pytest.fixture(scope="module")
-def taught():
-    """A reader that has learned a few signs by heart, and those signs."""
+def test_a_reader_learns_and_shows_what_it_reads_in_either_polarity():
+    texts, typesetter = ["A", "GO", "TOO", ""], Typesetter((64, 64))
+    images = typesetter.write(texts)
+    half_heights = (images[:, 0].amax(2).mean(1)).clamp(min=0.1)
+    boxes = torch.stack([torch.tensor([0, 0, 0.9, half_height, 0]) for half_height in half_heights])
+    batch = Batch(images, images, labels=torch.cat([to_codes(texts), boxes], 1))
     torch.manual_seed(0)
-    reader, batch = Reader(SHAPE), Lessons(["Lato"], SHAPE).take(range(6), None)
-    optimisers = build_optimisers(list(reader.parameters()), "adam", 0.003, 0)
-    for step in range(160):
+    reader, steps = Reader(SHAPE), 160
+    optimiser = torch.optim.Adam(reader.parameters())
+    for step in range(steps):
+        optimiser.param_groups[0]["lr"] = 0.003 * (1 - step / steps)
+        optimiser.zero_grad()
         reader.loss(batch).backward()
-        for optimiser in optimisers:
-            optimiser.param_groups[0]["lr"] = 0.004 * (1 - step / 160)
-            optimiser.step()
-            optimiser.zero_grad()
-    return reader.eval(), batch
+        optimiser.step()
+    reader.eval()
+    assert reader.read(images) == reader.read(0.9 - 0.5 * images) == texts
+    assert torch.equal(reader(images), Typesetter(SHAPE).write(texts))
 
 
-def test_a_reader_learns_and_shows_what_it_reads_in_either_polarity(taught):
-    reader, batch = taught
-    texts = to_texts(batch.labels[:, :LONGEST].long())
-    assert any(texts)
-    assert reader.read(batch.images) == reader.read(1 - batch.images) == texts
-    assert torch.equal(reader(batch.images), Typesetter(SHAPE).write(texts))
+def test_the_likeliest_path_drops_blanks_and_repeats():
+    chances = functional.one_hot(torch.tensor([[0, 2, 2, 0, 2, 1, 1, 0], [0] * 8]), 3).mT.float()
+    assert ctc.likeliest_path(chances, 4).tolist() == [[2, 2, 1, 0], [0, 0, 0, 0]]
+
+
+def test_text_chances_agree_with_the_training_loss():
+    torch.manual_seed(0)
+    chances, texts = torch.randn(5, 2, 4, 12).softmax(2), torch.randint(1, 4, (5, 6, 5))
+    texts *= torch.arange(5) < torch.arange(6)[:, None]
+    ours = ctc.text_chances(chances, texts)
+    for picture, length, view in np.ndindex(*ours.shape):
+        logs, text = chances[picture, view].T.log(), texts[picture, length, :length]
+        loss = functional.ctc_loss(logs, text, (12,), (length,), reduction="sum")
+        assert ours[picture, length, view].log().item() == pytest.approx(-loss.item(), abs=1e-3)
