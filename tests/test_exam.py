@@ -1,12 +1,14 @@
 import importlib.util
 import json
 import math
+import re
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from helpers import TINY
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -18,9 +20,9 @@ from phosight import PhosightError
 from phosight.cli.commands import app
 from phosight.data.images import as_batch
 from phosight.exams import signs
-from phosight.exams.battery import GENERATED, Acuity, Masks, Text
+from phosight.exams.battery import GENERATED, Acuity, Masks, Photos, Text
 from phosight.exams.battery.reading import FAMILIES
-from phosight.exams.material import Folder, Labelled
+from phosight.exams.material import Folder, Labelled, pictures_seen
 from phosight.exams.sitting import sit
 from phosight.exams.verdicts import matching_count
 from phosight.exams.viewing import sites_of
@@ -38,6 +40,13 @@ def fixed_rule(change=lambda images: images, map="grid:12x12"):
     model = phosight.load("threshold", map=map, **SMALL)
     model.encoder.picture, model.encoder.options = change, {}
     return model
+
+
+def without_the_reader(monkeypatch):
+    find_spec = importlib.util.find_spec
+    monkeypatch.setattr(
+        importlib.util, "find_spec", lambda name, *rest: None if name == "rapidocr" else find_spec(name)
+    )
 
 
 def word(text, shape=(48, 160)):
@@ -188,10 +197,7 @@ def test_photos_are_matched_only_by_an_encoder_that_shows_them(photos, tmp_path)
 
 
 def test_rules_sit_on_the_runs_map_and_limits_and_a_missing_judge_is_named(run, tmp_path, monkeypatch):
-    find_spec = importlib.util.find_spec
-    monkeypatch.setattr(
-        importlib.util, "find_spec", lambda name, *rest: None if name == "rapidocr" else find_spec(name)
-    )
+    without_the_reader(monkeypatch)
     results = phosight.exam([run.path, "otsu"], trials=8, out=tmp_path)
     assert {row["electrodes"] for row in results["results"]} == {64} and len(results["results"]) == 6
     assert set(results["left_out"]) == {"letters", "words", "camera-letters", "camera-words"}
@@ -235,3 +241,38 @@ def test_a_setting_that_cannot_apply_is_refused_before_anything_is_written(optio
     with pytest.raises(PhosightError, match=message):
         phosight.exam("otsu", out=tmp_path / "exam", **options)
     assert not (tmp_path / "exam").exists()
+
+
+def opening(report):
+    return re.search(r'class="result">(.*?)</div>', Path(report).read_text(), re.S)[1]
+
+
+def test_a_runs_report_opens_with_what_was_trained_and_how_it_did(run):
+    text = opening(run.report)
+    assert "grid:8x8" in text and "at most 40 electrodes" in text
+    assert "In the likeness test" in text and "the dither rule" in text and "Chance is 0.00" in text
+
+
+def test_an_outside_judge_decides_a_comparison_if_it_is_installed(tmp_path, monkeypatch):
+    monkeypatch.setattr("phosight.evaluation.scoring.observer_accuracy", lambda *_: 0.0)
+    run = phosight.train(encoder="sobel", out=tmp_path / "edges", **TINY | {"steps": 24})
+    assert "In the letters test" in opening(run.report) and "Chance is 4" in opening(run.report)
+    results = phosight.compare(run, rules="otsu", seeds=1)
+    decision = results["decision"]
+    assert (decision["score"], decision["winner"]) == ("letters", "otsu") and "otsu beats sobel" in opening(
+        results["report"]
+    )
+    assert decision["margin"] == pytest.approx(decision["scores"]["otsu"] - decision["scores"]["sobel"])
+    without_the_reader(monkeypatch)
+    results = phosight.compare(run, rules="otsu", seeds=1)
+    assert results["decision"]["scores"] == pytest.approx(
+        {name: row["mse"] for name, row in results["encoders"].items()}
+    )
+    assert "No outside judge" in opening(results["report"])
+
+
+def test_photos_that_a_run_trained_on_are_not_scored(photos, tmp_path):
+    unsplit = photos / "images" / "training"
+    model = phosight.load(phosight.train(data=unsplit, out=tmp_path / "run", **TINY))
+    scored = Photos(Folder(unsplit, pictures_seen([model], unsplit))).photos["validation"]
+    assert [photo.name for photo in scored] == ["11.jpg"]

@@ -120,7 +120,11 @@ def compare(run: Encoder, as_json: AsJson = False, out: OptionalOut = None, **fl
 
     results = phosight.compare(run, out=out, **flags)
     table = pd.DataFrame(results["encoders"], dtype=float).rename_axis("score").reset_index()
-    _say(json.dumps(results)) if as_json else _say_table(table, results["report"])
+    if as_json:
+        _say(json.dumps(results))
+    else:
+        _say(results["decision"]["sentence"])
+        _say_table(table, results["report"])
 
 
 @app.command()

@@ -16,6 +16,8 @@ from torch import Tensor
 from phosight.common import files
 from phosight.data.images import as_bytes
 
+FIGURE_SIZE = 4.8, 3.4
+"""In inches. Its lettering stays legible on a phone."""
 _TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader("phosight.evaluation", "."), autoescape=True)
 
 
@@ -25,7 +27,7 @@ class Section:
     text: str = ""
     table: pd.DataFrame | None = None
     figure: Figure | Sequence[Figure] | None = None
-    """Several stand side by side where there is room. One up to 5.5 inches wide stays legible on a phone."""
+    """Several stand side by side where there is room."""
     pictures: Mapping[str, Tensor] | None = None
     """Labelled rows, each (B, 1, H, W) in [0, 1]."""
 

@@ -6,34 +6,32 @@ import pandas as pd
 from matplotlib.figure import Figure
 from torch import Tensor
 
-from phosight.evaluation.pages import Section, write_page
+from phosight.evaluation.glossary import ARROWS, LOWER, meaning, with_direction
+from phosight.evaluation.pages import FIGURE_SIZE, Section, brightened, cell, write_page
 from phosight.evaluation.scoring import Evaluation
 from phosight.implant.map_view import plot_map
 from phosight.implant.usage import Usage
+from phosight.model.groups import OWN
 from phosight.model.model import Model
-
-SCORE_NOTES = (
-    "active is the share of electrodes that are on. readability is the correlation of the blurred percept with the "
-    "target, and needs no decoder; below 0, the code is inverted. ssim_paper takes the data range as 2, as the 2022 "
-    "paper did. charge is nC per phase, summed over the electrodes of a frame."
-)
+from phosight.model.setup import GIVEN_MAP
 
 
-def write_report(path: Path, model: Model, evaluation: Evaluation, history: pd.DataFrame) -> None:
+def write_report(path: Path, model: Model, evaluation: Evaluation, history: pd.DataFrame, standing: str) -> None:
+    """`standing` says how the model did against a rule and chance."""
     config, usage = model.config, evaluation.usage
     slice_note = "is also trained on, since nothing is chosen by it"
     slice_note = "was kept out of the fitting" if config.schedule.selects else slice_note
     by_electrode = usage.by_electrode()
     sections = [
         Section(
-            "Scores",
-            f"On validation data, with the stimulation that would be delivered. {SCORE_NOTES}",
-            pd.DataFrame([{key: value for key, value in evaluation.metrics.items() if key != "restarts"}]),
-        ),
-        Section(
             "What the patient would see",
             f"Percepts are scaled so that the brightest pixel shown is white. {model.encoder.note}",
             pictures=example_rows(evaluation),
+        ),
+        Section(
+            "Scores",
+            f"On validation data, with the stimulation that would be delivered. {ARROWS}",
+            scores_table(evaluation),
         ),
         *score_plots({config.choices.encoder: evaluation}),
         Section("Training", f"The tuning slice is part of the training data and {slice_note}.", figure=curves(history)),
@@ -50,7 +48,38 @@ def write_report(path: Path, model: Model, evaluation: Evaluation, history: pd.D
     if "restarts" in evaluation.metrics:
         note = "The restart with the lowest loss on the tuning slice was kept."
         sections.append(Section("Restarts", note, pd.DataFrame(evaluation.metrics["restarts"])))
-    write_page(path, f"phosight run: {path.parent.name}", [*sections, Section("Settings", table=settings_table(model))])
+    sections.append(Section("Settings", "Only those that apply to this run.", settings_table(model)))
+    write_page(path, f"phosight run: {path.parent.name}", sections, [what_was_trained(model), standing])
+
+
+def what_was_trained(model: Model) -> str:
+    config, name = model.config, model.config.choices.encoder
+    subject = f"The {name} encoder" if model.encoder.learns else f"A decoder for the {name} encoder"
+    viewer = f" against the {config.choices.viewer} viewer" * model.encoder.learns
+    data = "your own data" if config.dataset.data == OWN else Path(config.dataset.data).name
+    steps = f"{'up to ' * config.schedule.selects}{config.schedule.steps:,} steps"
+    electrodes = f"{model.encoder.patient.sites.usable.sum():,} live electrodes in the field"
+    return (
+        f"{subject} was trained for {steps}{viewer}, on {'clips of ' * config.dataset.video}{data}, for the "
+        f"{config.choices.task} task. The map is {map_name(model)}, with {electrodes} ({terms_of(model)})."
+    )
+
+
+def map_name(model: Model) -> str:
+    """A page gets passed around, so a file is named without its folder."""
+    source = model.config.patient.map
+    return f"a map of {len(model.map)}" if source == GIVEN_MAP else Path(source).name
+
+
+def terms_of(model: Model) -> str:
+    """The simulator and the limits, in words."""
+    return f"{model.config.choices.simulator} simulator; {model.encoder.patient.budget}"
+
+
+def scores_table(evaluation: Evaluation) -> pd.DataFrame:
+    scores = {name: value for name, value in evaluation.metrics.items() if name != "restarts"}
+    rows = [(with_direction(name), cell(value), meaning(name)) for name, value in scores.items()]
+    return pd.DataFrame(rows, columns=["score", "value", "meaning"])
 
 
 def settings_table(model: Model) -> pd.DataFrame:
@@ -71,28 +100,38 @@ def limits_table(usage: Usage) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["limit", "allowed", "most used"])
 
 
-def brightened(percepts: Tensor) -> Tensor:
-    return percepts / percepts.max().clamp(min=1e-6)
-
-
 def example_rows(evaluation: Evaluation) -> dict[str, Tensor]:
     rows = evaluation.examples | {"percept": brightened(evaluation.examples["percept"])}
     return {name: row for name, row in rows.items() if name != "target" or not row.equal(rows["input"])}
 
 
-def curves(history: pd.DataFrame) -> Figure:
-    figure = Figure((10, 3.4), layout="constrained")
-    loss, active = figure.subplots(1, 2)
-    for number, (restart, rows) in enumerate(history.groupby("restart")):
-        colour, first = f"C{number % 10}", number == 0
-        loss.plot(rows["step"], rows["training_loss"], ":", color=colour, label="training batches" if first else None)
-        loss.plot(rows["step"], rows["tuning_loss"], ".-", color=colour, label="tuning slice" if first else None)
-        active.plot(rows["step"], 100 * rows["active"], ".-", color=colour, label=f"restart {restart}")
-    loss.set(xlabel="step", ylabel="loss", yscale="log" if (history["tuning_loss"] > 0).all() else "linear")
-    active.set(xlabel="step", ylabel="active electrodes (%)", ylim=(0, None))
-    loss.legend()
+def curves(history: pd.DataFrame) -> list[Figure]:
+    """Each stage has a loss of its own, and so a figure of its own."""
+    # A run that an older release began has rows without a stage.
+    stages = history.groupby(history.get("stage", pd.Series(index=history.index)).fillna("encoder"), sort=False)
+    return [*(_losses(rows, str(stage)) for stage, rows in stages), _activity(history)]
+
+
+def _losses(history: pd.DataFrame, stage: str) -> Figure:
+    figure = Figure(FIGURE_SIZE, layout="constrained")
+    axes = figure.subplots()
+    for number, (_, rows) in enumerate(history.groupby("restart")):
+        axes.plot(rows["step"], rows["training_loss"], ".:", color=f"C{number % 10}")
+        axes.plot(rows["step"], rows["tuning_loss"], "o-", color=f"C{number % 10}", markersize=4)
+    scale = "log" if (history["tuning_loss"] > 0).all() else "linear"
+    axes.set(title=f"Training the {stage}", xlabel="step", ylabel=f"loss {LOWER}", yscale=scale)
+    axes.legend(["training batches", "tuning slice"])
+    return figure
+
+
+def _activity(history: pd.DataFrame) -> Figure:
+    figure = Figure(FIGURE_SIZE, layout="constrained")
+    axes = figure.subplots()
+    for restart, rows in history.groupby("restart"):
+        axes.plot(rows["step"], 100 * rows["active"], ".-", label=f"restart {restart}")
+    axes.set(title="Electrodes in use", xlabel="step", ylabel="active electrodes (%)", ylim=(0, None))
     if 1 < history["restart"].nunique() <= 10:
-        active.legend(fontsize=8)
+        axes.legend(fontsize=8)
     return figure
 
 

@@ -9,11 +9,12 @@ from typing import Any
 from phosight.common import files
 from phosight.common.errors import PhosightError
 from phosight.encoders.rule import Rule
+from phosight.evaluation.report import map_name
 from phosight.implant.limits import Limits
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.model.model import Model
 from phosight.model.parts import Parts
-from phosight.model.setup import GIVEN_MAP, settle
+from phosight.model.setup import settle
 from phosight.runs.loading import SCORING_ONLY, ModelSource, is_named, open_model
 
 MapSource = files.PathLike | PhospheneMap
@@ -78,17 +79,6 @@ def beside(host: Model, name: str) -> Model:
     model.add_module("simulator", host.simulator)
     model.encoder.to(host.device).eval()
     return model
-
-
-def map_name(model: Model) -> str:
-    """A page gets passed around, so a file is named without its folder."""
-    source = model.config.patient.map
-    return f"a map of {len(model.map)}" if source == GIVEN_MAP else Path(source).name
-
-
-def terms_of(model: Model) -> str:
-    """The simulator and the limits, in words."""
-    return f"{model.config.choices.simulator} simulator; {model.encoder.patient.budget}"
 
 
 def _name(source: ModelSource) -> str:

@@ -8,9 +8,10 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.ticker import NullFormatter
 
-from phosight.evaluation.pages import Section, brightened, write_page
+from phosight.evaluation.glossary import ARROWS, HIGHER, LOWER
+from phosight.evaluation.pages import FIGURE_SIZE, Section, brightened, write_page
+from phosight.evaluation.report import terms_of
 from phosight.exams.battery.reading import CONFIDENT
-from phosight.exams.candidates import terms_of
 from phosight.exams.interface import EyeTest, Split
 from phosight.exams.sitting import Result
 from phosight.exams.verdicts import Contest, Entry, contests, electrodes_needed, grouped, headline, span, stated
@@ -30,7 +31,7 @@ _REMARKS = {
     "magnification": ("magnification", "{:.1f}×", "Magnification is the percept's size over the ring's."),
 }
 _METHOD = (
-    "Each score is followed by its 95 % interval. ↑ means that higher is better, and ↓ that lower is. Before a judge "
+    f"Each score is followed by its 95 % interval. {ARROWS} Before a judge "
     "looks, the percept is blurred, as by someone who cannot resolve single phosphenes; blurs are in mean spacings "
     "between them. A rule's dials are tuned for each test, on other material. A judge is a program and no person."
 )
@@ -45,7 +46,7 @@ def write_report(path: Path, entries: Sequence[Entry], split: Split, left_out: d
         sections.append(Section("Margins", text, pd.DataFrame(map(_margin_row, held))))
     if len({entry.candidate.electrodes for entry in entries}) > 1:
         sections += _over_maps(entries)
-    sections += [_details(test, group) for test, group in grouped(entries, lambda entry: entry.result.test).items()]
+    sections += [details(test, group) for test, group in grouped(entries, lambda entry: entry.result.test).items()]
     terms = dict.fromkeys(
         (entry.candidate.name, entry.candidate.map, terms_of(entry.candidate.model)) for entry in entries
     )
@@ -62,7 +63,7 @@ def overview(entries: Sequence[Entry]) -> pd.DataFrame:
     rows, several = [], _several_maps(entries)
     for test, group in grouped(entries, lambda entry: entry.result.test).items():
         for name, rivals in grouped(group, lambda entry: entry.candidate.map).items():
-            heading = f"{test.name}{f', {name}' * several}\N{NO-BREAK SPACE}{'↓' if test.lower_is_better else '↑'}"
+            heading = f"{test.name}{f', {name}' * several}\N{NO-BREAK SPACE}{LOWER if test.lower_is_better else HIGHER}"
             rows.append({"": heading} | {entry.candidate.name: _with_interval(entry.result) for entry in rivals})
     return pd.DataFrame(rows)
 
@@ -85,7 +86,7 @@ def _margin_row(contest: Contest) -> dict[str, str]:
     }
 
 
-def _details(test: EyeTest, entries: Sequence[Entry]) -> Section:
+def details(test: EyeTest, entries: Sequence[Entry]) -> Section:
     several, first = _several_maps(entries), entries[0].result
     labels = [f"{entry.candidate.name}{f' on {entry.candidate.map}' * several}" for entry in entries]
     rows = [{"encoder": label} | _detail_row(entry.result) for label, entry in zip(labels, entries, strict=True)]
@@ -133,7 +134,7 @@ def _over_maps(entries: Sequence[Entry]) -> list[Section]:
 
 
 def _curves(test: EyeTest, entries: Sequence[Entry]) -> Figure:
-    figure = Figure((4.6, 3.2), layout="constrained")
+    figure = Figure(FIGURE_SIZE, layout="constrained")
     axes, scale = figure.subplots(), 100 if test.unit == "%" else 1
     for name, own in grouped(entries, lambda entry: entry.candidate.name).items():
         points = sorted((entry.candidate.electrodes, entry.result.score, *entry.result.interval) for entry in own)

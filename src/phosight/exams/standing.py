@@ -9,9 +9,10 @@ import numpy as np
 from phosight.common.errors import PhosightError
 from phosight.data.sets import Splits
 from phosight.data.sources import LETTERS, PRINT
+from phosight.evaluation.report import map_name
 from phosight.exams.battery import CameraLetters, Letters, Masks, Photos
 from phosight.exams.battery.likeness import Likeness
-from phosight.exams.candidates import Candidate, beside, map_name
+from phosight.exams.candidates import Candidate, beside
 from phosight.exams.interface import EyeTest
 from phosight.exams.material import Folder, pictures_seen
 from phosight.exams.sitting import Result, sit
@@ -21,7 +22,7 @@ from phosight.model.model import Model
 from phosight.tasks.base import Task
 
 _USUAL_RULE = {LETTERS: "threshold", PRINT: "otsu", "mask": "otsu", "boundary": "sobel"}
-_FEWEST_TRIALS, _REPORT_TRIALS, _COMPARISON_TRIALS = 8, 100, 200
+_FEWEST_TRIALS, _REPORT_TRIALS = 8, 100
 _FEWEST_PHOTOS = 20
 
 
@@ -52,21 +53,16 @@ def _test_on(folder: Folder, model: Model, slow_judges: bool) -> EyeTest | None:
 
 
 def against_a_rule(model: Model, splits: Splits, task: Task) -> str:
-    """A paragraph for a run's report. It takes seconds, and less after a training of only a few steps."""
+    """A paragraph for a run's report."""
     test = nearest_test(model, slow_judges=False) or Likeness(splits, task)
     choices = model.config.choices
     rule = _USUAL_RULE.get(choices.task) or _USUAL_RULE.get(model.config.dataset.data, "dither")
     if rule == choices.encoder:
         rule = "dither" if rule == "threshold" else "threshold"
-    count = int(np.clip(model.config.schedule.steps, _FEWEST_TRIALS, _REPORT_TRIALS))
-    contest = Contest.among(_entries({"this run": [model], f"the {rule} rule": [beside(model, rule)]}, test, count))
+    contest = Contest.among(
+        entered({"this run": [model], f"the {rule} rule": [beside(model, rule)]}, test, _REPORT_TRIALS)
+    )
     return f"{outcome(contest)} {test.description}"
-
-
-def deciding_contest(models: Mapping[str, Sequence[Model]], test: EyeTest) -> tuple[Contest, list[Entry]]:
-    """Among encoders that may each have several seeds."""
-    entries = _entries(models, test, _COMPARISON_TRIALS)
-    return Contest.among(entries), entries
 
 
 def outcome(contest: Contest) -> str:
@@ -82,7 +78,9 @@ def outcome(contest: Contest) -> str:
     )
 
 
-def _entries(models: Mapping[str, Sequence[Model]], test: EyeTest, count: int) -> list[Entry]:
+def entered(models: Mapping[str, Sequence[Model]], test: EyeTest, most: int) -> list[Entry]:
+    """Each encoder's result, as the mean over its seeds. If the first was barely trained, the test is as short."""
+    count = int(np.clip(next(iter(models.values()))[0].config.schedule.steps, _FEWEST_TRIALS, most))
     entries = []
     for name, seeds in models.items():
         results = [sit(model, test, "validation", count, quick=True) for model in seeds]

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 from pydantic import Field
 from torch import nn
 
@@ -20,10 +19,12 @@ from phosight.common.progress import log
 from phosight.common.settings import Settings, given_only
 from phosight.common.tables import write_frame
 from phosight.encoders import ENCODERS, named_encoders
-from phosight.evaluation.pages import Section, write_page
-from phosight.evaluation.report import SCORE_NOTES, brightened, score_plots
-from phosight.evaluation.scoring import Evaluation, held_out, score
+from phosight.evaluation.scoring import held_out, score
 from phosight.evaluation.statistics import confidence_margin, paired_p
+from phosight.exams.candidates import beside
+from phosight.exams.standing import nearest_test
+from phosight.experiments.comparison_page import Comparison
+from phosight.experiments.decision import Decision, by_judge, by_own_score
 from phosight.experiments.sweep import RESULTS, plain_scores, train_all
 from phosight.model.groups import OWN
 from phosight.model.model import Model
@@ -72,7 +73,7 @@ def compare(
         jobs = {name: _rival(subject, parts, options, change) for name, change in changes.items()}
         return train_all(jobs, folder, subject.origin())
 
-    screening: dict[str, float] = {}
+    rivals, screening = names, dict[str, float]()
     if options.screen and len(names) > 1:
         briefly = {"steps": max(round(_SCREENING_SHARE * decoder_steps(config)), 1), "restarts": 1}
         for short in trained({f"screen-{name}": briefly | {"encoder": name} for name in names}).values():
@@ -85,7 +86,14 @@ def compare(
     if any(each.manifest.data_fingerprint != subject.manifest.data_fingerprint for each in done):
         raise PhosightError(f"the files in {config.data} have changed since {subject.path} was trained")
     models = {name: _open(group[0], parts, options.device) for name, group in runs.items()}
-    return _publish(runs, models, screening, folder)
+    decision, model = None, models[config.encoder]
+    if rivals and (test := nearest_test(model, slow_judges=True)):
+        # A judge needs no decoder, so a rule's seeds are all alike, and one that screening dropped takes part too.
+        others = runs[config.encoder][1:] if model.encoder.learns else []
+        judged = {config.encoder: [model, *(_open(each, parts, options.device) for each in others)]}
+        ready = [name for name in rivals if name in models or not ENCODERS[name].needs_training]
+        decision = by_judge(judged | {name: [models.get(name) or beside(model, name)] for name in ready}, test)
+    return _publish(runs, models, screening, decision, folder)
 
 
 def _subject(run: files.PathLike, given: dict[str, Any], parts: Parts, out: files.PathLike | None) -> Run:
@@ -150,11 +158,16 @@ def per_image_scores(runs: list[Run], name: str) -> np.ndarray:
 
 
 def _publish(
-    runs: dict[str, list[Run]], models: dict[str, Model], screening: dict[str, float], folder: Path
+    runs: dict[str, list[Run]],
+    models: dict[str, Model],
+    screening: dict[str, float],
+    decision: Decision | None,
+    folder: Path,
 ) -> dict[str, Any]:
     subject = next(iter(runs.values()))[0]
     config = subject.config
-    main, data = models[config.encoder].setup.members.task.main_score, held_out(models[config.encoder])
+    task, data = models[config.encoder].setup.members.task, held_out(models[config.encoder])
+    main = task.main_score
     evaluations = {name: score(model, data, observe=False) for name, model in models.items()}
     block, ours = evaluations[config.encoder].block, per_image_scores(runs[config.encoder], main)
     rows, curves = [], {}
@@ -169,45 +182,20 @@ def _publish(
         capped = [score(model, data, observe=False, thorough=main != "mse") for model in tighter]
         curves[name] = [(each.metrics["active"], each.metrics[main]) for each in (*capped, evaluations[name])]
     table = pd.DataFrame(rows)
-    unit = "images" if block == 1 else f"blocks of {block} consecutive frames"
-    method = (
-        f"Means over seeds on the validation data. ci95 is half the 95 % interval of the mean over {unit}, and p is "
-        f"from a t-test against {config.encoder}, paired over {unit} and Bonferroni-corrected. {SCORE_NOTES} "
-    )
-    caps_note = "The right end of each line is the encoder as trained; the other points cap it without retraining."
-    by_score = table.set_index("encoder").T.rename_axis("score").reset_index()
-    sections = [
-        Section("Scores", method + " ".join(model.encoder.note for model in models.values()), by_score),
-        Section(
-            "Percepts", "Each row is scaled so that its brightest pixel is white.", pictures=percept_rows(evaluations)
-        ),
-        Section(
-            "Reconstructions", pictures={name: each.examples["reconstruction"] for name, each in evaluations.items()}
-        ),
-        Section("Quality against active electrodes", caps_note, figure=_trade_off(curves, main)),
-    ]
-    sections += score_plots(evaluations)
-    if screening:
-        screened = pd.DataFrame({"rule": list(screening), "loss on the tuning slice": list(screening.values())})
-        sections.append(Section("Screening", "Each rule had one run of a tenth of the steps.", screened))
+    if decision is None:
+        means = {row["encoder"]: float(row[main]) for row in rows}
+        per_image = {name: per_image_scores(group, main) for name, group in runs.items()}
+        decision = by_own_score(main, means, per_image, task.higher_is_better, block)
+    report = folder / "report.html"
     if ProcessGroup.launched().leads:
         write_frame(folder / RESULTS, table)
-        write_page(folder / "report.html", f"phosight comparison: {subject.path.resolve().name}", sections)
+        comparison = Comparison(decision, table, main, models, evaluations, curves, screening)
+        comparison.write(report, subject.path.resolve().name)
     encoders = json.loads(table.set_index("encoder").to_json(orient="index", double_precision=15))
-    return {"score": main, "encoders": encoders, "screening": screening, "report": str(folder / "report.html")}
-
-
-def percept_rows(evaluations: dict[str, Evaluation]) -> dict[str, Any]:
-    inputs = next(iter(evaluations.values())).examples["input"]
-    return {"input": inputs} | {name: brightened(each.examples["percept"]) for name, each in evaluations.items()}
-
-
-def _trade_off(curves: dict[str, list[tuple[float, float]]], main: str) -> Figure:
-    figure = Figure((6.5, 4), layout="constrained")
-    axes = figure.subplots()
-    for name, points in curves.items():
-        active, quality = np.array(points, dtype=float).T
-        axes.plot(100 * active, quality, "o-", label=name)
-    axes.set(xlabel="active electrodes (%)", ylabel=main.upper(), yscale="log" if main == "mse" else "linear")
-    axes.legend()
-    return figure
+    return {
+        "decision": decision.figures(),
+        "score": main,
+        "encoders": encoders,
+        "screening": screening,
+        "report": str(report),
+    }

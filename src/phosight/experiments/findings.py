@@ -13,7 +13,8 @@ from phosight.evaluation.pages import Section
 from phosight.evaluation.report import curves, score_plots
 from phosight.evaluation.scoring import Evaluation, score
 from phosight.evaluation.statistics import paired_p
-from phosight.experiments.compare import per_image_scores, percept_rows
+from phosight.experiments.compare import per_image_scores
+from phosight.experiments.comparison_page import percept_rows
 from phosight.experiments.sweep import plain_scores
 from phosight.runs.folder import HISTORY, Run
 from phosight.runs.loading import open_model

@@ -20,6 +20,7 @@ from phosight.common.tables import write_frame
 from phosight.data.sets import Splits
 from phosight.evaluation.report import write_report
 from phosight.evaluation.scoring import score
+from phosight.exams.standing import against_a_rule
 from phosight.model.assembly import build_model, build_task, show_map
 from phosight.model.model import Model
 from phosight.model.setup import Setup
@@ -129,7 +130,7 @@ class Job:
             run.path / "electrodes.csv", pd.DataFrame({"electrode": model.map.names, **evaluation.usage.by_electrode()})
         )
         files.write(run.path / METRICS, json.dumps(evaluation.metrics, indent=2))
-        write_report(run.report, model, evaluation, history)
+        write_report(run.report, model, evaluation, history, against_a_rule(model, self.splits, self.task))
         run.finish(model.cpu().state_dict())
 
 
