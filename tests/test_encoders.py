@@ -47,9 +47,10 @@ def test_no_limit_is_ever_exceeded(encoder, seed, cap, channels, groups, levels,
         sent = sent.detach().double()
         assert sent.min() >= 0 and sent.max() * 170 / 1000 <= 18 and len(sent.unique()) <= levels
         assert (sent > 0).sum(1).max() <= cap and not sent[:, model.map.dead].any()
+        assert model.encoder.patient.budget.groups == groups
         for group in range(groups):
-            assert (sent[:, group::groups] > 0).sum(1).max() <= channels
-            assert sent[:, group::groups].sum(1).max() <= current
+            together = sent[:, model.encoder.patient.budget.group == group]
+            assert (together > 0).sum(1).max() <= channels and together.sum(1).max() <= current
 
 
 @pytest.mark.parametrize("settings", [{}, {"encoder": "dither"}, {"encoder": "threshold"}, {"estimator": "ste"}])

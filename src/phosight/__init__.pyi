@@ -2,6 +2,7 @@ from .common.errors import PhosightError as PhosightError
 from .data.images import read_image as read_image
 from .deploy.encoding import encode as encode
 from .deploy.onnx_export import export as export
+from .deploy.scheduling import schedule as schedule
 from .deploy.simulating import simulate as simulate
 from .deploy.stream import Stream as Stream
 from .evaluation.scoring import evaluate as evaluate

@@ -98,6 +98,18 @@ def simulate(
     _say(f"wrote {len(phosight.simulate(stimulation, map=map, out=out, **flags))} file(s) to {out}")
 
 
+@app.command()
+@with_flags(f"{MAP} simulator {LIMITS} pulse_width frequency current duration rest frame overwrite set")
+def schedule(
+    stimulation: Annotated[str, typer.Argument(metavar="STIMULATION.csv")],
+    map: Annotated[str, typer.Option("--map", metavar="RUN|FILE|LAYOUT", help="The patient.")],
+    out: Out,
+    **flags: Any,
+) -> None:
+    """Turn a stimulation table into timed pulse trains, if it meets the limits."""
+    _say(f"wrote {phosight.schedule(stimulation, map=map, out=out, **flags)} and a report beside it")
+
+
 @app.command("map")
 @with_flags(f"{MAP} simulator {LIMITS} overwrite device set")
 def describe_map(

@@ -110,6 +110,7 @@ def _metadata(model: Model) -> dict[str, Any]:
     limits |= {"raster_groups": budget.groups, "channels": budget.channels}
     limits |= budget.limits.model_dump(include={"max_current", "max_charge"})
     described = {"electrodes": model.map.names, "field": list(model.field), "field_units": "degrees, x right, y up"}
+    described |= {"groups": budget.group_names(model.map).tolist()}
     described |= {"units": budget.unit.replace("µ", "u") or "share of full brightness", "limits": limits}
     timing = ["fps", "pulse_width", "frequency"] if budget.unit else ["fps"] * model.config.dataset.video
     return described | {key: getattr(model.config, key) for key in timing}

@@ -3,12 +3,13 @@
 import math
 import re
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from pydantic import Field, field_validator
 
 from phosight.common.errors import PhosightError
+from phosight.implant import rasters
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.implant.pulses import MICROAMPS, Pulse
 from phosight.implant.stimulators import STIMULATORS, Stimulator
@@ -35,7 +36,7 @@ class Budget:
     """The most electrodes that one stimulator fires at once."""
     steps_at_once: int | None
     group: np.ndarray
-    """Each electrode's raster group."""
+    """Each electrode's raster group, numbered from 0 in the order in which they fire."""
     stimulator: np.ndarray
     """Which of several stimulators drives each electrode."""
 
@@ -51,6 +52,10 @@ class Budget:
     def bank(self) -> np.ndarray:
         """Electrodes of one bank fire together from one stimulator, and so share its channels."""
         return self.stimulator * self.groups + self.group
+
+    def group_names(self, phosphenes: PhospheneMap) -> np.ndarray:
+        """Each electrode's group under the number that the map gives it, if it does."""
+        return np.where(np.isnan(phosphenes.group), self.group, phosphenes.group).astype(np.int64)
 
     @property
     def has_current(self) -> bool:
@@ -79,6 +84,7 @@ class Limits(Pulse):
     """Stimulator limits. Currents are µA, charge is nC per phase, pulse width is µs and frequency is Hz.
 
     Raster groups fire in turn, so `channels` and `max_current` bound each group, while `max_active` bounds the frame.
+    `raster_pattern` makes the groups of a map that has none: spread in space, or by electrode number.
     """
 
     stimulator: str | None = None
@@ -90,6 +96,7 @@ class Limits(Pulse):
     channels: int | None = Field(default=None, ge=1)
     max_current: float | None = Field(default=None, gt=0)
     raster_groups: int | None = Field(default=None, ge=1, le=1000)
+    raster_pattern: Literal["chequerboard", "sequential"] = "chequerboard"
 
     @field_validator("stimulator")
     @classmethod
@@ -118,7 +125,7 @@ class Limits(Pulse):
 
     def budget(self, phosphenes: PhospheneMap, scale: Scale) -> Budget:
         """Resolve the limits for a map and a simulator's scale, refusing those that contradict each other."""
-        self._require_units(scale)
+        self._require_units(scale, mapped_groups=bool(np.isfinite(phosphenes.group).any()))
         self._require_within_device()
         step, top_level = self._amplitudes(scale)
         steps_at_once = None
@@ -129,17 +136,20 @@ class Limits(Pulse):
                 raise PhosightError(f"max_current = {self.max_current:g} µA leaves no room for a step of {step:.4g} µA")
             top_level = min(top_level, steps_at_once)
         channels = self.channels or (self.device.channels if self.device else None)
-        wiring = self._groups(phosphenes), self._stimulators(phosphenes)
+        stimulator = self._stimulators(phosphenes)
+        wiring = self._groups(phosphenes, stimulator), stimulator
         return Budget(
             self, scale.unit, step, top_level, self._active(len(phosphenes)), channels, steps_at_once, *wiring
         )
 
-    def _require_units(self, scale: Scale) -> None:
+    def _require_units(self, scale: Scale, mapped_groups: bool) -> None:
         if scale.unit == MICROAMPS:
             return
         unusable = ["max_charge", "max_current"] + ["max_amplitude"] * (not scale.unit)
         # Without currents, the pulse matters only to whether raster groups fit in its period.
-        unusable += ["pulse_width", "frequency"] * (not scale.unit and not (self.raster_groups or self.stimulator))
+        unusable += ["pulse_width", "frequency"] * (
+            not scale.unit and not (self.raster_groups or self.stimulator or mapped_groups)
+        )
         for key in unusable:
             if getattr(self, key) != Limits.model_fields[key].default:
                 raise PhosightError(
@@ -177,21 +187,38 @@ class Limits(Pulse):
             )
         return step, top_level
 
-    def _groups(self, phosphenes: PhospheneMap) -> np.ndarray:
-        count = self.raster_groups or (self.device.usual_raster_groups if self.device else 1)
+    def _groups(self, phosphenes: PhospheneMap, stimulator: np.ndarray) -> np.ndarray:
+        stated = rasters.stated_groups(phosphenes)
+        if stated is None:
+            count = self.raster_groups or (self.device.usual_raster_groups if self.device else 1)
+            self._require_room(count, f"{count} raster group(s)")
+            if self.raster_pattern == "sequential":
+                return np.arange(len(phosphenes)) % count
+            return rasters.chequerboard(phosphenes, count, stimulator)
+        count = int(stated.max()) + 1
+        if self.raster_groups not in (None, count):
+            raise PhosightError(
+                f"raster_groups = {self.raster_groups}, but the map has {count}: "
+                f"pass --raster-groups {count}, or read the map with --column group=ignore"
+            )
+        self._require_room(count, f"the map's {count} raster group(s)")
+        return stated
+
+    def _require_room(self, count: int, groups: str) -> None:
         if count * self.slot_us * self.frequency > 1e6:
-            pulses = f"{count} raster group(s) of {self.pulse_width:g} µs biphasic pulses"
-            raise PhosightError(f"{pulses} do not fit in one period at {self.frequency:g} Hz")
-        return np.arange(len(phosphenes)) % count
+            raise PhosightError(
+                f"{groups} of {self.pulse_width:g} µs biphasic pulses do not fit in one period at {self.frequency:g} Hz"
+            )
 
     def _stimulators(self, phosphenes: PhospheneMap) -> np.ndarray:
         if self.device is None:
             return np.zeros(len(phosphenes), np.int64)
-        stimulator = np.arange(len(phosphenes)) // self.device.outputs
+        stimulator = rasters.stimulator_numbers(phosphenes, self.device.outputs)
         if (needed := stimulator.max() + 1) > (self.units or 1):
             raise PhosightError(
                 f"one {self.stimulator} has {self.device.outputs} channels, so this map's {len(phosphenes)} electrodes "
-                f"need {needed}: if you have them, pass --units {needed}"
+                f"on channels up to {rasters.channel_numbers(phosphenes).max()} need {needed}: "
+                f"if you have them, pass --units {needed}"
             )
         return stimulator
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Stimulator:
-    """One unit. `outputs` are its channels, of which `channels` can fire at once. Currents are µA."""
+    """One unit. `channels` of its `outputs` can fire at once, in trains of up to `most_pulses`. Currents are µA."""
 
     description: str
     outputs: int
@@ -15,6 +15,7 @@ class Stimulator:
     max_amplitude: float
     shortest_phase_us: float
     frequencies: tuple[float, float]
+    most_pulses: int
     usual_amplitude: float
     usual_raster_groups: int
 
@@ -30,6 +31,7 @@ STIMULATORS = {
         max_amplitude=215,
         shortest_phase_us=44,
         frequencies=(4, 5000),
+        most_pulses=255,
         usual_amplitude=120,
         usual_raster_groups=7,
     ),

@@ -2,6 +2,7 @@
 
 Format 1 counted no cap while rounding, knew no thresholds, and had a decoder that was not shown the map.
 Format 2 trained against the decoder only, stored every setting whether it applied or not, and had no measured sizes.
+Both made raster groups by electrode number.
 """
 
 from collections.abc import Collection
@@ -36,7 +37,7 @@ def migrate_manifest(content: dict[str, Any]) -> dict[str, Any]:
     config = (_FORMAT_1_DID if content["format"] == 1 else {}) | content["config"]
     switches = {"knows_cap": IGNORES_CAP, "knows_thresholds": IGNORES_THRESHOLDS}
     legacy = [BEFORE_FORMAT_3, *(name for key, name in switches.items() if not config.get(key, True))]
-    config |= {"viewer": "learned", "variation": 0}
+    config |= {"viewer": "learned", "variation": 0, "raster_pattern": "sequential"}
     if config["simulator"] == "gaussian":
         config = _without_idle_pulse(config)
     config |= {role: OWN for role in ("encoder", "simulator", "decoder") if role in content["own_parts"]}
