@@ -24,13 +24,13 @@ STROKES = {
     "N": "08 00 88 80",
     "O": "40 *00 04 *08 48 *88 84 *80 40",
     "P": "08 00 40 *80 82 *84 44 04",
-    "Q": "40 *00 04 *07 47 *87 84 *80 40|45 88",
+    "Q": "40 *00 03 *07 47 *87 83 *80 40|55 88",
     "R": "08 00 40 *80 82 *84 44 04|44 88",
     "S": "81 *70 40 *00 02 *04 44 *84 86 *88 48 *18 07",
     "T": "00 80|40 48",
     "U": "00 05 *08 48 *88 85 80",
     "V": "00 48 80",
-    "W": "00 28 42 68 80",
+    "W": "00 18 43 78 80",
     "X": "00 88|80 08",
     "Y": "00 44 80|44 48",
     "Z": "00 80 08 88",
@@ -50,7 +50,7 @@ STROKES = {
 _FINE = 4
 
 
-def draw_glyph(character: str, shape: Shape, width: float, height: float, pen: float) -> np.ndarray:
+def draw_glyph(character: str, width: float, height: float, pen: float, shape: Shape) -> np.ndarray:
     """An 8-bit picture with a glyph in its middle, whose strokes' centres span `width` and `height` pixels."""
     picture = Image.new("L", (_FINE * shape[1], _FINE * shape[0]))
     draw = ImageDraw.Draw(picture)

@@ -15,8 +15,12 @@ CHARACTERS = " " + string.ascii_uppercase + string.digits + ".:"
 """A character's code is its place here. Code 0 is a space, and also fills a row of codes after the text's end."""
 LONGEST = 8
 
-_HEIGHT = 0.84
-_WIDTH, _WIDE, _PEN, _TALLEST = 0.58, 0.72, 0.15, 1.6
+# Sizes are shares of a character's cell, measured between the middles of strokes.
+_WIDTH, _WIDE, _PEN = 0.58, 0.77, 0.18
+_ALONE, _ALONE_PEN = 0.8, 0.15
+"""With no neighbour to keep clear of, a character opens its counters: it is wider, and its pen is finer."""
+_TALLEST, _HEIGHT = 1.5, 0.82
+"""The most that a character may take of its cell's width, and of the picture's height."""
 
 
 def to_codes(texts: Sequence[str]) -> Tensor:
@@ -71,9 +75,8 @@ class Typesetter(nn.Module):
 def _cells(shape: Shape, length: int) -> np.ndarray:
     """Every character as it looks in a text of this length, column by column: (characters, cell width, H)."""
     cell = max(min(shape[1] // length, shape[0]), 1)
-    height = min(_HEIGHT * shape[0], _TALLEST * cell)
-    glyphs = [
-        draw_glyph(character, (shape[0], cell), cell * (_WIDE if character in "MW" else _WIDTH), height, _PEN * cell)
-        for character in CHARACTERS
-    ]
+    height = min(_TALLEST * cell, _HEIGHT * shape[0])
+    usual, wide, pen = cell * np.array((_ALONE, _ALONE, _ALONE_PEN) if length == 1 else (_WIDTH, _WIDE, _PEN))
+    widths = [wide if character in "MW" else usual for character in CHARACTERS]
+    glyphs = [draw_glyph(*each, height, pen, (shape[0], cell)) for each in zip(CHARACTERS, widths, strict=True)]
     return np.stack(glyphs).transpose(0, 2, 1)
