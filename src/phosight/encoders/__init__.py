@@ -16,6 +16,7 @@ ENCODERS: "Registry[Encoder]" = Registry(
     dither="Dither",
     canny="Canny",
     sobel="Sobel",
+    search="Search",
     hed="Hed",
 )
 

@@ -31,6 +31,8 @@ class Request(NamedTuple):
     """How much each electrode was wanted, from 0 to 1. The limits drop the least wanted first."""
     presence: Tensor | None = None
     """In a relaxed sample of which electrodes are on, how far each is."""
+    kept: Tensor | None = None
+    """(B, `keeps`): what the encoder wants back with the next frame."""
 
 
 class Encoded(NamedTuple):
@@ -62,6 +64,8 @@ class Encoder(nn.Module):
         super().__init__()
         self.settings, self.patient = settings, patient
         self.remembers = settings.memory and patient.simulator.habituates
+        self.keeps = 0
+        """How many numbers of its own it carries from frame to frame. They are 0 at rest."""
         self.head: Head | None = None
         self.dials: dict[str, float] = {}
         self.options: dict[str, Sequence[float]] = {}
@@ -79,7 +83,15 @@ class Encoder(nn.Module):
 
     def rest(self, batch: int) -> Tensor | None:
         """The state before the first frame, or None if it keeps none."""
-        return self.patient.simulator.rest(batch) if self.remembers else None
+        tissue = self.patient.simulator.rest(batch) if self.remembers else None
+        return _joined(tissue, torch.zeros(batch, self.keeps, device=self.patient.device) if self.keeps else None)
+
+    def recall(self, state: Tensor | None) -> tuple[Tensor | None, Tensor]:
+        """The parts of a state: the simulator's as far as it `remembers` that, and what it `keeps` of its own."""
+        if state is None or not self.keeps:
+            return state, torch.zeros(0)
+        tissue = self.patient.simulator.rest(len(state)) if self.remembers else None
+        return None if tissue is None else state[:, self.keeps :].reshape_as(tissue), state[:, : self.keeps]
 
     def calibrate(self, pictures: Tensor, first_logit: float) -> None:
         """Adapt to a sample of the training pictures, before training."""
@@ -115,7 +127,7 @@ class Encoder(nn.Module):
         patient = patient or self.patient
         state = self.rest(images.shape[0]) if state is None else state
         pictures = self.head(images) if self.head is not None and use_head else images
-        levels, drive, presence = self.request(pictures, patient, state, dt, temperature)
+        levels, drive, presence, kept = self.request(pictures, patient, state, dt, temperature)
         if presence is None:
             finite = (drive.detach().sum(1) + levels.detach().sum(1) + images.sum((1, 2, 3))).isfinite()[:, None]
             allowed = patient.limiter(torch.where(finite, levels.detach(), 0), torch.where(finite, drive, 0))
@@ -123,8 +135,8 @@ class Encoder(nn.Module):
             smooth = levels if temperature else drive * patient.top
             levels = with_gradient_of(allowed, torch.where(finite, smooth, 0) * patient.limiter.usable)
         stimulation = levels * patient.step_size
-        after = patient.simulator.advance(stimulation, state, dt, presence) if self.remembers else None
-        return Encoded(stimulation, drive, after, presence)
+        after = patient.simulator.advance(stimulation, self.recall(state)[0], dt, presence) if self.remembers else None
+        return Encoded(stimulation, drive, _joined(after, kept), presence)
 
     def check_input(self, images: Tensor, state: Tensor | None, patient: Patient | None = None) -> None:
         shape = (patient or self.patient).sites.shape
@@ -138,3 +150,17 @@ class Encoder(nn.Module):
         weights = [weight.detach().sum() for weight in self.parameters()]
         if not torch.stack([drive.detach().sum(), *weights]).isfinite().all():
             raise PhosightError("the encoder's weights or output hold NaN or infinity, so no stimulation was made")
+
+
+def make_up_for_fatigue(levels: Tensor, patient: Patient, tissue: Tensor | None) -> Tensor:
+    """Add what habituation takes away to every electrode that is on."""
+    if tissue is None:
+        return levels
+    extra = (patient.simulator.fatigue(tissue) / patient.step_size).round()
+    return (levels + (levels > 0) * extra).clamp(max=patient.top)
+
+
+def _joined(tissue: Tensor | None, kept: Tensor | None) -> Tensor | None:
+    if kept is None:
+        return tissue
+    return kept if tissue is None else torch.cat([kept, tissue.flatten(1)], 1)

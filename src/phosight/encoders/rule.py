@@ -7,7 +7,7 @@ from typing import ClassVar
 from torch import Tensor, float64, tensor
 
 from phosight.common.errors import PhosightError
-from phosight.encoders.base import Encoder, EncoderSettings, Request
+from phosight.encoders.base import Encoder, EncoderSettings, Request, make_up_for_fatigue
 from phosight.encoders.patient import Patient
 from phosight.encoders.sampling import LocalMean
 
@@ -62,8 +62,5 @@ class Rule(Encoder):
         self, pictures: Tensor, patient: Patient, state: Tensor | None, dt: float | None, temperature: float
     ) -> Request:
         means = patient.prepared("local mean", partial(LocalMean, patient.sites))(self.picture(pictures))
-        levels, drive, _ = self.quantise(means, max(round(self.dials["amplitude"] * patient.top), 1), patient)
-        if state is not None:
-            extra = (patient.simulator.fatigue(state) / patient.step_size).round()
-            levels = (levels + (levels > 0) * extra).clamp(max=patient.top)
-        return Request(levels, drive)
+        levels, drive, *_ = self.quantise(means, max(round(self.dials["amplitude"] * patient.top), 1), patient)
+        return Request(make_up_for_fatigue(levels, patient, state), drive)
