@@ -73,7 +73,7 @@ class Footprints:
             yield from self._percepts(levels) - background
 
     def _extent(self, patient: Patient) -> tuple[np.ndarray, float]:
-        """From a sample: how many pixels from its place each phosphene may reach, and the share of the field it fills."""
+        """From a sample: how many pixels each phosphene may reach, and the share of the field that one fills."""
         phosphenes, able = patient.sites.map, np.flatnonzero(self.able)
         size = np.maximum(
             phosphenes.sigma * phosphenes.elongation * self._simulator.shape[1] / patient.sites.field.width, 0.5

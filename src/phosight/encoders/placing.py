@@ -10,11 +10,10 @@ from phosight.encoders.footprints import Footprints
 from phosight.encoders.patient import Patient
 from phosight.rendering.blur import Blur
 
-BLUR = 0.5
+BLUR = 0.4
 """In mean spacings between phosphenes."""
-_PICTURE_BLUR = 0.25
+_PICTURE_BLUR = 0.2
 """The picture is blurred less than the percept, so that the search sharpens what the eye will smooth."""
-_WHITE = 1.0
 _DIMMEST_PEAK = 0.3
 _MARGIN, _MARGIN_ON_VIDEO = 0.01, 0.2
 _MOST_CORRECTIONS = 6
@@ -48,7 +47,7 @@ class Placer(nn.Module):
         """
         views, peaks = (blur(pictures.float()).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
         peaks = (peaks * self._covered).max(1, keepdims=True).clip(min=_DIMMEST_PEAK)
-        views = views * (_WHITE * self.white / peaks)
+        views = views * (self.white / peaks)
         needed = (views @ self._covered)[:, None]
         return brightness * views * np.minimum(1, self._affordable / np.maximum(needed, 1e-30)).astype(np.float32)
 

@@ -1,4 +1,4 @@
-"""Search for the stimulation whose percept, through this patient's simulator and a blurring eye, is nearest the picture."""
+"""Search for the stimulation whose percept, through the simulator and a blurring eye, is nearest the picture."""
 
 from typing import ClassVar
 
