@@ -6,7 +6,8 @@ import torch
 from torch.nn import functional
 
 import phosight
-from phosight.data.typesetting import Typesetter
+from phosight.data.images import as_batch
+from phosight.data.strokes import draw_glyph
 from phosight.encoders.footprints import Footprints
 from phosight.encoders.placing import placer_for
 from phosight.rendering.blur import Blur, correlation
@@ -37,7 +38,8 @@ class Mirrored(torch.nn.Module):
 
 def pictures(model):
     smooth = torch.rand(3, 1, 5, 5, generator=torch.Generator().manual_seed(0))
-    letters = Typesetter(model.encoder.shape).write(list("FRS"))
+    rows, columns = model.encoder.shape
+    letters = as_batch([draw_glyph(each, (rows, columns), 0.6 * columns, 0.8 * rows, 0.15 * columns) for each in "FRG"])
     return torch.cat([letters, functional.interpolate(smooth, model.encoder.shape, mode="bilinear")])
 
 

@@ -5,9 +5,12 @@ from functools import partial
 import numpy as np
 from torch import Tensor, nn
 
+from phosight.data.images import as_batch
+from phosight.data.strokes import draw_glyph
 from phosight.encoders.descent import Descent
 from phosight.encoders.footprints import Footprints
 from phosight.encoders.patient import Patient
+from phosight.implant.field import Shape
 from phosight.rendering.blur import Blur
 
 BLUR = 0.4
@@ -15,6 +18,7 @@ BLUR = 0.4
 _PICTURE_BLUR = 0.2
 """The picture is blurred less than the percept, so that the search sharpens what the eye will smooth."""
 _DIMMEST_PEAK = 0.3
+_BRIGHTNESSES, _TRIAL_GLYPHS, _TIE = (1, 0.85, 0.7, 0.55, 0.4), "SK", 0.01
 _MARGIN, _MARGIN_ON_VIDEO = 0.01, 0.2
 _MOST_CORRECTIONS = 6
 
@@ -35,6 +39,7 @@ class Placer(nn.Module):
         self.white = float(np.median(self.local_mean(footprints.all_on - self.background)[light > 0]))
         self._covered = np.clip((footprints.all_on - self.background) / self.white, 0, 1)
         self._affordable = (patient.limiter.most_on or np.inf) * light[light > 0].mean()
+        self.white *= self._best_brightness(sites.shape)
 
     def local_mean(self, view: np.ndarray) -> np.ndarray:
         """A view's mean under each electrode's light."""
@@ -43,7 +48,7 @@ class Placer(nn.Module):
     def targets(self, pictures: Tensor, brightness: float = 1) -> np.ndarray:
         """The views to aim for, of pictures (B, 1, H, W).
 
-        Each is as bright as lets its brightest part use all the light there is, or as the limits can pay for.
+        Each one's brightest part becomes this patient's `white`, or what the limits can pay for if that is less.
         """
         views, peaks = (blur(pictures.float()).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
         peaks = (peaks * self._covered).max(1, keepdims=True).clip(min=_DIMMEST_PEAK)
@@ -71,6 +76,22 @@ class Placer(nn.Module):
                 break
             levels, residual = proposed, left
         return levels
+
+    def likeness(self, levels: np.ndarray, target: np.ndarray) -> float:
+        """The correlation between a target and the view of some levels, or 0 if either is blank."""
+        view = self.footprints.simulated(levels) - self.background
+        view, target = view - view.mean(), target - target.mean()
+        return float(view @ target / (np.linalg.norm(view) * np.linalg.norm(target) + 1e-30))
+
+    def _best_brightness(self, shape: Shape) -> float:
+        """Where phosphenes overlap or lie unevenly, asking for all their light thickens strokes and flattens greys."""
+        glyphs = [draw_glyph(each, shape, 0.6 * shape[1], 0.7 * shape[0], 0.12 * min(shape)) for each in _TRIAL_GLYPHS]
+        ripples = np.outer(*(np.sin(np.linspace(0, 3 * np.pi, side)) for side in shape))
+        pictures, scores = as_batch([*glyphs, np.uint8(160 + 95 * ripples)]), []
+        for brightness in _BRIGHTNESSES:
+            targets = self.targets(pictures, brightness)
+            scores.append(np.mean([self.likeness(self.place(target), target) for target in targets]))
+        return next(each for each, score in zip(_BRIGHTNESSES, scores, strict=True) if score >= max(scores) - _TIE)
 
 
 def placer_for(patient: Patient) -> Placer:
