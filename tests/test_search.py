@@ -97,8 +97,10 @@ def test_a_still_scene_does_not_flicker_and_a_new_one_is_followed():
     sent = np.array([stream(frame).stimulation for frame in noisy])
     afresh = stream.model.still(torch.tensor(np.array(noisy))[:, None].float()).stimulation.numpy()
     assert np.abs(np.diff(sent, axis=0)).mean() < 0.002 < 0.02 < np.abs(np.diff(afresh, axis=0)).mean()
-    alone = stream.model.still(torch.tensor(letter)[None, None]).stimulation[0].numpy()
-    assert np.abs(stream(letter).stimulation - alone).mean() < 0.04
+    placer = placer_for(stream.model.encoder.patient)
+    (target,) = placer.targets(torch.tensor(letter)[None, None])
+    followed = stream(letter).stimulation.astype(int)
+    assert placer.likeness(followed, target) > placer.likeness(placer.place(target), target) - 0.02
     assert not stream(0 * letter).stimulation.any()
 
 

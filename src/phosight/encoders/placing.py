@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor, nn
 
+from phosight.common.devices import full_precision
 from phosight.data.images import as_batch
 from phosight.data.strokes import draw_glyph
 from phosight.encoders.descent import Descent
@@ -50,7 +51,8 @@ class Placer(nn.Module):
 
         Each one's brightest part becomes this patient's `white`, or what the limits can pay for if that is less.
         """
-        views, peaks = (blur(pictures.float()).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
+        with full_precision(pictures.device):
+            views, peaks = (blur(pictures.float()).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
         peaks = (peaks * self._covered).max(1, keepdims=True).clip(min=_DIMMEST_PEAK)
         views = views * (self.white / peaks)
         needed = (views @ self._covered)[:, None]
@@ -87,7 +89,7 @@ class Placer(nn.Module):
         """Where phosphenes overlap or lie unevenly, asking for all their light thickens strokes and flattens greys."""
         glyphs = [draw_glyph(each, shape, 0.6 * shape[1], 0.7 * shape[0], 0.12 * min(shape)) for each in _TRIAL_GLYPHS]
         ripples = np.outer(*(np.sin(np.linspace(0, 3 * np.pi, side)) for side in shape))
-        pictures, scores = as_batch([*glyphs, np.uint8(160 + 95 * ripples)]), []
+        pictures, scores = as_batch([*glyphs, (160 + 95 * ripples).astype(np.uint8)]), []
         for brightness in _BRIGHTNESSES:
             targets = self.targets(pictures, brightness)
             scores.append(np.mean([self.likeness(self.place(target), target) for target in targets]))

@@ -16,17 +16,18 @@ class Search(Rule):
     """It keeps each frame's levels and starts the next from them, so that a still scene does not flicker."""
 
     DIALS: ClassVar = {
-        "brightness": (1, 0.5, 0.7, 1.4, 2),
-        "contrast": (1, 1.5, 2.5, 5, 20),
-        "pivot": (0.45, 0.2, 0.3, 0.6, 0.7),
+        "brightness": (1, 0.7, 1.4),
+        "contrast": (1, 1.7, 3, 10),
+        "pivot": (0.45, 0.25, 0.65),
     }
     exportable = False
 
     def __init__(self, settings: RuleSettings, patient: Patient) -> None:
         super().__init__(settings, patient)
         self.keeps = len(patient.sites)
-        if "graded" in self.options:
-            self.dials["graded"], self.options["graded"] = 1, (1, 0)
+        # It chooses each level itself, so the dials for levels are the user's to set and are never tuned.
+        self.dials["graded"] = settings.dials.get("graded", 1)
+        self.options = {name: values for name, values in self.options.items() if name in self.DIALS}
 
     def request(
         self, pictures: Tensor, patient: Patient, state: Tensor | None, dt: float | None, temperature: float
