@@ -20,5 +20,6 @@ from .simulators.base import Simulator as Simulator
 from .simulators.checking import check_simulator as check_simulator
 from .simulators.cortical import CorticalSimulator as CorticalSimulator
 from .simulators.gaussian import GaussianSimulator as GaussianSimulator
+from .simulators.retinal import RetinalSimulator as RetinalSimulator
 from .tasks.base import Task as Task
 from .training.train import train as train

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import phosight
-from phosight.cli.flags import LIMITS, MAP, MAP_ERROR, PATIENT, with_flags
+from phosight.cli.flags import LIMITS, MAP, MAP_ERROR, PATIENT, SIMULATOR, with_flags
 
 app = typer.Typer(
     help="Learn which electrodes of a visual prosthesis to switch on.",
@@ -52,7 +52,7 @@ def train(
 
 
 @app.command()
-@with_flags(f"classes tests trials split {MAP} simulator {LIMITS} {MAP_ERROR} overwrite device set")
+@with_flags(f"classes tests trials split {MAP} {SIMULATOR} {LIMITS} {MAP_ERROR} overwrite device set")
 def exam(
     encoders: Annotated[list[str], typer.Argument(metavar="ENCODER...", help="Run folders, or names such as otsu.")],
     out: Out,
@@ -87,7 +87,7 @@ def encode(
 
 
 @app.command()
-@with_flags(f"{MAP} simulator {LIMITS} {MAP_ERROR} resolution white overwrite device set")
+@with_flags(f"{MAP} {SIMULATOR} {LIMITS} {MAP_ERROR} resolution white overwrite device set")
 def simulate(
     stimulation: Annotated[str, typer.Argument(metavar="STIMULATION.csv")],
     map: Annotated[str, typer.Option("--map", metavar="FILE|LAYOUT|RUN", help="The patient.")],
@@ -111,7 +111,7 @@ def schedule(
 
 
 @app.command("map")
-@with_flags(f"{MAP} simulator {LIMITS} overwrite device set")
+@with_flags(f"{MAP} {SIMULATOR} {LIMITS} overwrite device set")
 def describe_map(
     source: Annotated[str, typer.Argument(metavar="FILE|LAYOUT")],
     plot: Annotated[str | None, typer.Option("--plot", metavar="FILE.png", help="Draw the map.")] = None,

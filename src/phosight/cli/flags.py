@@ -20,7 +20,7 @@ SWITCH = ""
 # Name: (what follows the flag, help).
 FLAGS = {
     "data": ("letters|print|DIR", "Clean letters (the default), camera pictures of text, or a folder of photos."),
-    "map": ("FILE|LAYOUT", "A CSV, TSV or workbook map, or paper, grid:20x20, quadrant:650, utah:4, foveal:1000."),
+    "map": ("FILE|LAYOUT", "A CSV, TSV or workbook map, or a layout: paper, grid:20x20, utah:4, argus2, prima, …"),
     "field": ("L,R,B,T", "Degrees that the image covers. Default: a square around the phosphenes."),
     "sheet": ("NAME", "The sheet of a workbook map."),
     "where": ("COLUMN=VALUE", "Keep only these rows of the map. May be repeated."),
@@ -30,6 +30,11 @@ FLAGS = {
     "clockwise": (SWITCH, "The map's angles run clockwise."),
     "cortex_model": ("monopole|dipole|wedge-dipole", "Carries sites on cortex into the visual field."),
     "hemisphere": ("left|right", "The hemisphere of sites on cortex."),
+    "eye": ("right|left", "The eye of an implant on the retina."),
+    "implant_position": ("X,Y", "The centre of a real array, in µm from the fovea or the foveal pole."),
+    "implant_rotation": ("DEGREES", "How far a real array is turned, anticlockwise."),
+    "rho": ("UM", "Width of a retinal streak. Default: 300."),
+    "lam": ("UM", "Length of a retinal streak. Default: 500."),
     "task": ("|".join(TASKS), "What the percept should convey."),
     "depth": ("1-5", "VGG-16 depth of the perceptual task."),
     "vgg": ("FILE", "VGG-16 as safetensors, instead of the download."),
@@ -93,8 +98,10 @@ FLAGS = {
 }
 _REPEATED = ("where", "column", "gaze_column", "set")
 MAP = "field sheet where column y_down angle_origin clockwise cortex_model hemisphere"
+MAP += " eye implant_position implant_rotation"
 LIMITS = "max_active levels max_amplitude max_charge max_current channels raster_groups stimulator units"
-PATIENT = f"map {MAP} simulator {LIMITS}"
+SIMULATOR = "simulator rho lam"
+PATIENT = f"map {MAP} {SIMULATOR} {LIMITS}"
 MAP_ERROR = "position_error gain_drift failure"
 
 

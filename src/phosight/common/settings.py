@@ -4,13 +4,16 @@ import difflib
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from phosight.common.errors import PhosightError
 from phosight.common.files import PathLike
 from phosight.common.tables import read_text
+
+Point = Annotated[tuple[float, float], BeforeValidator(lambda xy: xy.split(",") if isinstance(xy, str) else xy)]
+"""A setting of two numbers, which may also be given as `X,Y`."""
 
 
 class Settings(BaseModel):
@@ -32,6 +35,8 @@ class Settings(BaseModel):
                 raise unknown_setting(key, cls.model_fields) from None
             if first["type"] == "value_error":
                 raise PhosightError(str(first["ctx"]["error"])) from None
+            if first["type"] == "missing" and len(first["loc"]) > 1:
+                raise PhosightError(f"{key} = {values[key]!r}: it needs more values, with commas between") from None
             if first["type"] == "missing":
                 raise PhosightError(f"the setting {key!r} is missing") from None
             raise PhosightError(f"{key} = {first['input']!r}: {first['msg'][0].lower()}{first['msg'][1:]}") from None

@@ -10,6 +10,7 @@ def _spelt(size: float, *spellings: str) -> dict[str, float]:
 DEGREES = _spelt(1, "", "deg", "degs", "degree", "degrees", "dva", "deg visual angle", "degrees of visual angle")
 DEGREES |= _spelt(180 / math.pi, "rad", "rads", "radian", "radians") | _spelt(1 / 60, "arcmin")
 MILLIMETRES = _spelt(1, "", "mm") | _spelt(10, "cm") | _spelt(1e-3, "um", "micron", "microns")
+MICROMETRES = {unit: round(size * 1e3, 9) for unit, size in MILLIMETRES.items()} | {"": 1.0}
 MICROAMPS = _spelt(1, "", "ua", "microamp", "microamps", "microamperes") | _spelt(1e3, "ma") | _spelt(1e6, "a")
 SECONDS = _spelt(1, "", "s", "sec", "secs", "second", "seconds") | _spelt(1e-3, "ms", "msec", "milliseconds")
 SECONDS |= _spelt(1e-6, "us", "usec", "microseconds") | _spelt(1e-9, "ns") | _spelt(60, "min", "minutes")

@@ -27,22 +27,28 @@ def describe(
     phosphenes = open_map(source, MapOptions.select(settings))
     view = phosphenes.view(field)
     lines, measured = [summary(phosphenes, view)], bool(np.isfinite(phosphenes.threshold).any())
-    if measured or settings.keys() - MapOptions.model_fields.keys():
-        lines += _under_limits({"map": source, "field": field} | settings, measured)
+    asked, fibres = measured or settings.keys() - MapOptions.model_fields.keys(), []
+    if asked or (plot is not None and phosphenes.simulator):
+        under_limits, fibres = _simulated(
+            {"map": source, "field": field} | settings, measured and not phosphenes.simulator
+        )
+        lines += under_limits if asked else []
     files.protect_inputs([Path(path).expanduser() for path in (plot, out) if path is not None], [source])
     picture, table = (None if path is None else files.unused(path, overwrite) for path in (plot, out))
     if picture is not None:
         with files.atomic(picture) as scratch:
-            plot_map(phosphenes, view).savefig(scratch, format="png", dpi=130)
+            plot_map(phosphenes, view, fibres=fibres).savefig(scratch, format="png", dpi=130)
     if table is not None:
         files.write(table, map_csv(phosphenes))
     return "\n".join(lines)
 
 
-def _under_limits(settings: dict[str, Any], measured: bool) -> list[str]:
+def _simulated(settings: dict[str, Any], needs_thresholds: bool) -> tuple[list[str], list[np.ndarray]]:
+    """What the simulator and the limits make of the map, and the simulator's nerve fibres."""
     # PyTorch takes seconds to import, so a plain map does without.
     from phosight.model.model import patient_notices
     from phosight.runs.loading import open_patient
 
-    patient, _ = open_patient(settings, {"simulator": "cortical"} if measured else {})
-    return [f"limits: {patient.budget}", *(patient_notices(patient) or ["every usable electrode can be lit"])]
+    patient, _ = open_patient(settings, {"simulator": "cortical"} if needs_thresholds else {})
+    lines = [f"limits: {patient.budget}", *(patient_notices(patient) or ["every usable electrode can be lit"])]
+    return lines, patient.simulator.fibres()

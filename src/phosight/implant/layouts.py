@@ -1,20 +1,22 @@
 """Generated maps, named like `grid:20x20,dropout=0.1`, and the choice between a layout and a file."""
 
 import math
+import os
 import re
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from phosight.common import bounds
 from phosight.common.errors import PhosightError
-from phosight.common.files import PathLike
 from phosight.common.settings import Settings
 from phosight.implant import cortex
+from phosight.implant.arrays import DEVICES, device_map, implant_map
 from phosight.implant.map_files import read_map
-from phosight.implant.map_options import FILE_OPTIONS, MapOptions
+from phosight.implant.map_options import FILE_OPTIONS, PLACEMENT, MapOptions
 from phosight.implant.phosphene_map import PhospheneMap
 
 HALF_VIEW = 8.0
@@ -22,6 +24,7 @@ VIEW = (-HALF_VIEW, HALF_VIEW, -HALF_VIEW, HALF_VIEW)
 _PIXEL = 2 * HALF_VIEW / 256
 _UTAH_PITCH_MM, _UTAH_STRIDE_MM = 0.4, 4.5
 _LAYOUT = re.compile(r"(grid|quadrant|utah|foveal):(\d{1,9})(?:x(\d{1,9}))?((?:,\w+=[^,]+)*)")
+_DEVICE = re.compile(rf"({'|'.join(DEVICES)})((?:,\w+=[^,]+)*)")
 EXAMPLES = "paper, grid:20x20, quadrant:650, utah:4, foveal:1000"
 
 
@@ -31,26 +34,55 @@ class _Flaws(Settings):
     seed: int | None = Field(default=None, ge=0, lt=2**32)
 
 
-def open_map(source: PathLike | PhospheneMap, options: MapOptions | None = None) -> PhospheneMap:
-    """The map that a layout name or file describes."""
-    options = options or MapOptions()
+class _Variant(_Flaws):
+    pitch: float | None = Field(default=None, ge=10, le=10_000)
+
+
+def open_map(source: object, options: MapOptions | None = None, **settings: Any) -> PhospheneMap:
+    """The map that a layout's name, a file or a pulse2percept implant describes. Keywords are `MapOptions`."""
+    options = (options or MapOptions()).changed(**settings)
     if isinstance(source, PhospheneMap):
-        options.refuse([*FILE_OPTIONS, "hemisphere"], "the map is already read")
+        options.refuse([*FILE_OPTIONS, *PLACEMENT, "hemisphere", "eye"], "the map is already read")
         return source
+    if not isinstance(source, str | os.PathLike):
+        options.refuse(FILE_OPTIONS, "the map is not a file")
+        return implant_map(source, options)
     name = str(source).lower().replace(" ", "")
+    if match := _DEVICE.fullmatch(name):
+        options.refuse(FILE_OPTIONS, f"{name} is a layout, not a file")
+        return _device(match, options)
     if (match := _LAYOUT.fullmatch(name)) or name == "paper":
         options.refuse(FILE_OPTIONS, f"{name} is a layout, not a file")
-        if not name.startswith("utah"):
+        options.refuse(PLACEMENT, f"{name} is not a real array, such as argus2")
+        if name.startswith("utah"):
+            options.refuse(["eye"], f"{name} lies on cortex")
+        else:
             options.refuse(["hemisphere"], f"{name} is laid out in degrees, not on cortex")
-        return _generate(match, options) if match else _paper(options.map_seed)
+        return (_generate(match, options) if match else _paper(options.map_seed)).replace(eye=options.eye)
     if not Path(source).expanduser().exists():
-        raise PhosightError(f"map {source} is neither a file nor a layout (such as {EXAMPLES})")
+        raise PhosightError(f"map {source} is neither a file nor a layout (such as {EXAMPLES}, {', '.join(DEVICES)})")
     return read_map(source, options)
+
+
+def _stated(text: str) -> dict[str, str]:
+    return dict(option.split("=", 1) for option in text.split(",")[1:])
+
+
+def _with_dropout(layout: PhospheneMap, share: float, rng: np.random.Generator) -> PhospheneMap:
+    return layout.replace(sigma_current=0, dead=layout.dead | (rng.permutation(len(layout)) < int(share * len(layout))))
+
+
+def _device(match: re.Match[str], options: MapOptions) -> PhospheneMap:
+    variant = _Variant.parse(_stated(match[2]))
+    if variant.jitter is not None:
+        raise PhosightError(f"{match[1]} is a real array and takes no jitter; for a wrong map, give --position-error")
+    rng = np.random.default_rng(options.map_seed if variant.seed is None else variant.seed)
+    return _with_dropout(device_map(match[1], options, variant.pitch), variant.dropout, rng)
 
 
 def _generate(match: re.Match[str], options: MapOptions) -> PhospheneMap:
     kind, count, rows = match[1], int(match[2]), int(match[3] or match[2])
-    flaws = _Flaws.parse(dict(option.split("=", 1) for option in match[4].split(",")[1:]))
+    flaws = _Flaws.parse(_stated(match[4]))
     if min(count, rows) < 1 or (match[3] and kind != "grid"):
         raise PhosightError(f"layout {match[0]} has no valid size; write it like {EXAMPLES}")
     if flaws.jitter is not None and kind in ("quadrant", "foveal"):
@@ -64,8 +96,7 @@ def _generate(match: re.Match[str], options: MapOptions) -> PhospheneMap:
         "utah": lambda: _utah(count, jitter, options, rng),
         "foveal": lambda: _foveal(count, options.cortex_model, rng),
     }
-    layout = builders[kind]()
-    return layout.replace(sigma_current=0, dead=rng.permutation(len(layout)) < int(flaws.dropout * len(layout)))
+    return _with_dropout(builders[kind](), flaws.dropout, rng)
 
 
 def _paper(seed: int) -> PhospheneMap:

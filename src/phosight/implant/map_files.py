@@ -24,5 +24,6 @@ def map_csv(phosphenes: PhospheneMap) -> str:
         ]
         for name, values in written.items()
     ]
+    words = {name: word for name in ("eye", "simulator") if (word := getattr(phosphenes, name))}
     rows = zip(phosphenes.names, *cells, phosphenes.dead.astype(int).tolist(), strict=True)
-    return csv_text([("name", *written, "dead"), *rows])
+    return csv_text([("name", *written, *words, "dead"), *((*row, *words.values(), dead) for *row, dead in rows)])

@@ -9,7 +9,7 @@ _DEAD = (
 _ALIVE = "alive|live|enabled?|active|working|works|functional|functioning|usable|included?|good|ok|valid|connected"
 _THRESHOLD = "thresholds?|thresh|thres|thrs|thr"
 _OWNER = (
-    "participants?|subjects?|subj|sub|patients?|pat|pt|proband|teilnehmer|person|volunteer|who|pid|sid|case|animal|monkey|implant|device|eye|"
+    "participants?|subjects?|subj|sub|patients?|pat|pt|proband|teilnehmer|person|volunteer|who|pid|sid|case|animal|monkey|implant|device|"
     "sessions?|sess?|visit|recording|trial|repeat|repetition"
 )
 _NUMBER = "( ?(id|number|num|no|nr|index|idx|label))?"
@@ -37,6 +37,10 @@ NAMES = {
     "angle": "polar ?angle|polar|theta",
     "cortex x": "(cortex|cortical) ?x|x (cortex|cortical)",
     "cortex y": "(cortex|cortical) ?y|y (cortex|cortical)",
+    "retina x": "retinal? ?x|x retinal?",
+    "retina y": "retinal? ?y|y retinal?",
+    "eye": "(implanted )?eye( (side|id|label))?",
+    "simulator": "simulator",
     "hemisphere": "((brain|cortex|cortical|implant) )?(hemisphere|hemi|hem|side)",
     "sigma": f"{_OF_PHOSPHENE}(sigma|σ)",
     "radius": f"{_OF_PHOSPHENE}radius",
@@ -81,7 +85,7 @@ _DOUBTS = {
     "pulses?|pw|freq.*|duration": ("may describe the train that measured a threshold", ("threshold duration (ms)",)),
     "gains?|bright.*|intensity|luminance|weight|scale": ("may be a gain", ("gain (ratio)",)),
     "hemi.*|side|laterality|lr": ("may be a hemisphere", ("hemisphere",)),
-    _OWNER: ("may tell participants or sessions apart", ("participant",)),
+    f"{_OWNER}|eye": ("may tell participants or sessions apart", ("participant",)),
 }
 _REMARK = re.compile(r"\b(notes?|comments?|remarks?|description)\b")
 DEAD_IN_REMARK = re.compile(rf"\b({_DEAD}|don'?t use|no (phosphene|percept|response))\b", re.IGNORECASE)

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from typing import Literal
 
+import numpy as np
 from pydantic import Field
 
 from phosight.common.columns import Pairs
 from phosight.common.errors import PhosightError
-from phosight.common.settings import Settings
-from phosight.implant import cortex
+from phosight.common.settings import Point, Settings
+from phosight.implant import cortex, retina
 
 FILE_OPTIONS = ("sheet", "where", "column", "y_down", "angle_origin", "clockwise")
+PLACEMENT = ("implant_position", "implant_rotation")
 
 
 class InapplicableOption(PhosightError):
@@ -30,7 +32,15 @@ class MapOptions(Settings):
     clockwise: bool = False
     cortex_model: cortex.CortexModel = "dipole"
     hemisphere: cortex.Hemisphere = "left"
+    eye: retina.Eye | None = None
+    implant_position: Point | None = None
+    implant_rotation: float = 0
     map_seed: int = Field(default=8, ge=0, lt=2**32)
+
+    def placed(self, sites: np.ndarray, usual_position: tuple[float, float] = (0, 0)) -> np.ndarray:
+        """An array's complex sites (µm), turned anticlockwise about their origin and then moved."""
+        turn = np.exp(1j * np.radians(self.implant_rotation))
+        return sites * turn + complex(*(self.implant_position or usual_position))
 
     def refuse(self, names: Iterable[str], reason: str) -> None:
         """Refuse any of these options that differs from its default."""

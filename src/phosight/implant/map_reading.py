@@ -10,10 +10,10 @@ from phosight.common import bounds, units
 from phosight.common.columns import IGNORE, Column, Columns, Vocabulary, name_and_unit
 from phosight.common.files import PathLike
 from phosight.common.tables import read_table
-from phosight.implant import cortex, map_headings, map_rows
-from phosight.implant.map_options import MapOptions
+from phosight.implant import cortex, map_headings, map_rows, retina
+from phosight.implant.map_options import PLACEMENT, MapOptions
 
-_POSITIONS = ({"x", "y"}, {"eccentricity", "angle"}, {"cortex x", "cortex y"})
+_POSITIONS = ({"x", "y"}, {"eccentricity", "angle"}, {"cortex x", "cortex y"}, {"retina x", "retina y"})
 _EXPECTED = 'x and y, or eccentricity and angle; name other headings with --column "HEADING=x"'
 _SIGMAS_IN = {"sigma": 1, "radius": 2, "diameter": 4, "fwhm": math.sqrt(8 * math.log(2))}
 _TRAIN = ("threshold pulse width", "threshold frequency", "threshold duration")
@@ -39,6 +39,7 @@ _QUANTITIES = {
     **dict.fromkeys(["angle", "orientation"], _ANGLE),
     **dict.fromkeys(["threshold", "sigma current"], _CURRENT),
     **dict.fromkeys(["cortex x", "cortex y"], _Quantity(units.MILLIMETRES)),
+    **dict.fromkeys(["retina x", "retina y"], _Quantity(units.MICROMETRES, lambda far: far < 25, ("um", "mm"))),
     **dict.fromkeys(["channel", "group"], _Quantity(units.COUNT)),
     "gain": _Quantity(units.RATIO, lambda largest: largest > 10, ("%", "ratio")),
     "elongation": _Quantity(units.RATIO),
@@ -70,7 +71,8 @@ class _Reader:
         for row in self.table.rows:
             if not self.ours or self.table.hidden:
                 self.table.check_is_data(row)
-        self.dead = map_rows.read_dead(columns)
+        self.dead, self.eye = map_rows.read_dead(columns), map_rows.read_eye(columns, options)
+        self.simulator = map_rows.read_simulator(columns)
         for column in columns.unused():
             if not column.meaning or (column.meaning == "id" and not column.stated):
                 self._refuse_if_it_matters(column)
@@ -95,6 +97,8 @@ class _Reader:
             "orientation": self._direction(self._numbers("orientation")),
             "cortex_x": site.real,
             "cortex_y": site.imag,
+            "eye": self.eye,
+            "simulator": self.simulator,
             "convention": convention + self._readings(),
             "ignored_columns": self._ignored(),
         }
@@ -131,8 +135,12 @@ class _Reader:
             options.refuse(["angle_origin", "clockwise"], f"no angles are read from {self.table.source}")
         in_mm = self._has("x", "y", scales={unit: size for unit, size in units.MILLIMETRES.items() if unit})
         if not polar and (in_mm or not self._has("x", "y")):
+            if self._has("retina x", "retina y"):
+                return self._from_retina("retina ")
+            if in_mm and not self._has("cortex x", "cortex y") and self._lengths_are_retinal():
+                return self._from_retina("")
             return self._from_cortex("" if in_mm else "cortex ")
-        options.refuse(["hemisphere"], f"{self.table.source} gives positions in degrees")
+        options.refuse(["hemisphere", *PLACEMENT], f"{self.table.source} gives positions in degrees")
         if polar:
             radius = self._numbers("eccentricity", required=True)
             self.table.refuse(radius < 0, "eccentricity is negative")
@@ -153,8 +161,30 @@ class _Reader:
     def _pair(self, prefix: str, required: bool = False, scales: Mapping[str, float] | None = None) -> np.ndarray:
         return self._numbers(f"{prefix}x", required, scales) + 1j * self._numbers(f"{prefix}y", required, scales)
 
+    def _lengths_are_retinal(self) -> bool:
+        """Plain x and y are on the retina if an eye is named. Otherwise mm are on cortex, and µm could be either."""
+        if self._has("hemisphere") or self.options.hemisphere == "right":
+            return False
+        x = self.columns.find("x")
+        if not self.eye and x and units.MICROMETRES[x.unit] == 1:
+            problem = "could be on the retina or on cortex: for the retina, give --eye right or left; for cortex,"
+            raise self.columns.error(x, f"{problem} do the same for y and", "cortex x")
+        return self.eye is not None
+
+    def _from_retina(self, prefix: str) -> tuple[np.ndarray, np.ndarray, str]:
+        self.options.refuse(["hemisphere"], f"{self.table.source} gives sites on the retina")
+        if column := self.columns.find("hemisphere"):
+            raise self.columns.error(column, "cannot apply to sites on the retina;", "eye", IGNORE)
+        site = self._pair(prefix, True, units.MICROMETRES)
+        position = retina.to_field(self.options.placed(site.conj() if self.options.y_down else site))
+        self.table.refuse(np.isnan(position) & ~self.dead, "this site lies over 90° from the fovea; is its unit right?")
+        self.eye, self.simulator = self.eye or "right", self.simulator or "retinal"
+        convention = f"µm on the retina of the {self.eye} eye, y {'inferior' if self.options.y_down else 'superior'}"
+        return position, np.full(len(site), complex(np.nan, np.nan)), convention
+
     def _from_cortex(self, prefix: str) -> tuple[np.ndarray, np.ndarray, str]:
         options, site = self.options, self._pair(prefix, True, units.MILLIMETRES)
+        options.refuse(["eye", *PLACEMENT], f"{self.table.source} gives sites on cortex")
         site = site.conj() if options.y_down else site
         right, where = np.array(options.hemisphere == "right"), f"the {options.hemisphere} hemisphere"
         if column := self.columns.find("hemisphere"):

@@ -9,13 +9,15 @@ from phosight.common.columns import IGNORE, Column, Columns, is_named
 from phosight.common.errors import PhosightError
 from phosight.common.tables import from_text
 from phosight.implant.map_headings import MARK_LEGENDS, MARKS
+from phosight.implant.map_options import MapOptions
+from phosight.implant.retina import EYES
 
 
 def choose_rows(columns: Columns, conditions: Sequence[str]) -> None:
     """Keep the rows that meet every `HEADING=VALUE`, and require that they belong to one participant and session."""
     for condition in conditions:
         _keep_rows(columns, condition)
-    for column in columns.each("participant"):
+    for column in columns.each("participant", "eye"):
         values = _distinct(columns.texts(column))
         if len(values) > 1:
             choice = f'choose one with --where "{column.heading}={values[0]}"; to take them as one map,'
@@ -39,7 +41,7 @@ def _keep_rows(columns: Columns, condition: str) -> None:
     present = _distinct(texts)
     # A label given once above its rows is what merged cells become in a text file.
     labels_blocks = bool(texts[0]) and len(present) == sum(map(bool, texts))
-    if value and (column.meaning == "participant" or labels_blocks):
+    if value and (column.meaning in ("participant", "eye") or labels_blocks):
         table.refuse([not text for text in texts], f"{column.heading} is blank, so --where cannot tell: fill it in")
     table.rows = [row for row, text in zip(table.rows, texts, strict=True) if _folded(text) == _folded(value)]
     if not table.rows:
@@ -65,6 +67,25 @@ def read_names(columns: Columns, column: Column) -> list[str]:
             raise columns.table.error(number, f"duplicate name {name!r}, first used in row {first_row[name]}; {hint}")
         first_row[name] = number
     return list(first_row)
+
+
+def read_eye(columns: Columns, options: MapOptions) -> str | None:
+    """The eye that the rows name, else that of the options. Other words in that column only tell maps apart."""
+    column = columns.find("eye")
+    words = _distinct(columns.texts(column)) if column else []
+    eye = EYES.get(_folded(words[0]).removesuffix(" eye")) if words else None
+    if eye is not None and eye != options.eye:
+        options.refuse(["eye"], f"{columns.table.source} is of the {eye} eye")
+    return eye or options.eye
+
+
+def read_simulator(columns: Columns) -> str | None:
+    """The simulator that a saved layout names."""
+    column = columns.find("simulator")
+    names = _distinct(columns.texts(column)) if column else []
+    if column and len(names) > 1:
+        raise columns.error(column, "must name one simulator for all rows;", IGNORE)
+    return names[0].lower() if names else None
 
 
 def read_dead(columns: Columns) -> np.ndarray:

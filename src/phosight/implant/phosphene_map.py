@@ -35,6 +35,7 @@ class PhospheneMap:
     `threshold_pulse_width` (µs), `threshold_frequency` (Hz) and `threshold_duration` (ms) state the train with which
     `threshold` was measured. `channel` (on the stimulator) and `group` (in the raster) are whole numbers, or NaN.
     A dead electrode needs no position: it is then `unplaced`, and `x` and `y` hold the middle of the others.
+    `eye` is the one that an implant on the retina lies in, and `simulator` names the one that suits a real array.
     `field` and `sampling` are what a layout prescribes; `convention` and `ignored_columns` say how a file was read.
     """
 
@@ -59,6 +60,8 @@ class PhospheneMap:
         channel: ArrayLike | None = None,
         group: ArrayLike | None = None,
         field: Sequence[float] | None = None,
+        eye: str | None = None,
+        simulator: str | None = None,
         sampling: str = "area",
         convention: str = "",
         ignored_columns: Sequence[str] = (),
@@ -97,6 +100,9 @@ class PhospheneMap:
         within = (self.elongation >= 1) & (self.elongation <= bounds.ELONGATION)
         self._require(within, f"needs an elongation from 1 to {bounds.ELONGATION}")
         self.field = None if field is None else VisualField.parse(field)
+        if eye not in (None, "left", "right"):
+            raise PhosightError(f"eye must be 'left' or 'right', not {eye!r}")
+        self.eye, self.simulator = eye, simulator
         self.sampling, self.convention, self.ignored_columns = sampling, convention, tuple(ignored_columns)
 
     @classmethod
@@ -109,7 +115,7 @@ class PhospheneMap:
 
     def replace(self, **columns: Any) -> "PhospheneMap":
         """A copy with some columns changed."""
-        others = ("names", "dead", "field", "sampling", "convention", "ignored_columns")
+        others = ("names", "dead", "field", "eye", "simulator", "sampling", "convention", "ignored_columns")
         return PhospheneMap(**(self.numbers() | {name: getattr(self, name) for name in others} | columns))
 
     def numbers(self) -> dict[str, Any]:
@@ -118,7 +124,10 @@ class PhospheneMap:
         return {name: getattr(self, name) for name in NUMBER_COLUMNS} | position
 
     def view(self, field: str | Sequence[float] | None = None) -> VisualField:
-        """The given field, else the layout's, else the smallest square around the live phosphenes."""
+        """The given field, else the layout's, else the smallest square around the live phosphenes.
+
+        A real array may be far from square, and half of a picture would miss it, so it gets the smallest rectangle.
+        """
         if field is not None:
             return VisualField.parse(field)
         if self.field is not None:
@@ -131,6 +140,8 @@ class PhospheneMap:
         pad_x = padding * np.hypot(stretch * np.cos(angle), np.sin(angle))
         pad_y = padding * np.hypot(stretch * np.sin(angle), np.cos(angle))
         left, right, bottom, top = (x - pad_x).min(), (x + pad_x).max(), (y - pad_y).min(), (y + pad_y).max()
+        if self.simulator is not None:
+            return VisualField.parse((left, right, bottom, top))
         half, mid_x, mid_y = max(right - left, top - bottom) / 2, (left + right) / 2, (bottom + top) / 2
         return VisualField.parse((mid_x - half, mid_x + half, mid_y - half, mid_y + half))
 

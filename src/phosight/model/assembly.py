@@ -21,8 +21,8 @@ from phosight.viewers.decoder import Decoder
 def build_simulator(setup: Setup) -> Simulator:
     if setup.simulator is not None:
         return setup.simulator
-    kind, settings = SIMULATORS[setup.config.choices.simulator], setup.config.simulation
-    return kind(setup.map, field=setup.config.patient.field, **settings.model_dump())
+    kind = SIMULATORS[setup.config.choices.simulator]
+    return kind(setup.map, field=setup.config.patient.field, **setup.config.simulator_values())
 
 
 def build_patient(setup: Setup, simulator: Simulator) -> Patient:

@@ -107,6 +107,11 @@ class Config:
     def applied_values(self) -> dict[str, Any]:
         return {key: value for key, value in self.values().items() if key in self.applied}
 
+    def simulator_values(self) -> dict[str, Any]:
+        """The simulator's own settings, without those that it has no use for."""
+        values = self.simulation.model_dump()
+        return {key: value for key, value in values.items() if holds(self.simulation.needs.get(key, {}), values)}
+
     def _groups(self) -> Iterator[Settings]:
         return (group for group in vars(self).values() if isinstance(group, Settings))
 

@@ -65,6 +65,10 @@ def settle(
     stated = _with_defaults([Recipe(Choices().model_dump()), *recipes.IMPLIED], stated)
     phosphenes, field = _patient(stated, given, parts, stored_map)
     stated |= {"field": field, "map": _map_name(stated["map"], phosphenes)}
+    # A real array brings its simulator. A run keeps its own, unless it is moved to an array of another kind.
+    other_kind = stored_map is not None and stored_map.simulator != phosphenes.simulator
+    if phosphenes.simulator and "simulator" not in given and (other_kind or not (inherited or {}).get("simulator")):
+        stated["simulator"] = phosphenes.simulator
     simulator = _own_simulator(parts, phosphenes, field, moved=bool(given.keys() & {"map", "field"}))
     if simulator is not None:
         stated |= _settings_of(simulator, given)
@@ -123,7 +127,7 @@ def _patient(
 
 
 def _map_name(source: object, phosphenes: PhospheneMap) -> str:
-    if isinstance(source, PhospheneMap):
+    if not isinstance(source, str):
         return GIVEN_MAP
     path = Path(str(source)).expanduser()
     return str(path.resolve()) if phosphenes.convention and path.is_file() else str(source)

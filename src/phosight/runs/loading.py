@@ -18,8 +18,9 @@ from phosight.encoders import ENCODERS, named_encoders
 from phosight.encoders.patient import Patient
 from phosight.implant.limits import Limits
 from phosight.implant.map_error import MapError
-from phosight.implant.map_options import InapplicableOption, MapOptions
+from phosight.implant.map_options import PLACEMENT, InapplicableOption, MapOptions
 from phosight.implant.phosphene_map import PhospheneMap
+from phosight.implant.pulses import Pulse
 from phosight.model.assembly import build_model, build_patient, build_simulator, show_map
 from phosight.model.config import Config
 from phosight.model.groups import OWN, Learning, Schedule
@@ -219,6 +220,10 @@ def changed_setup(config: Config, phosphenes: PhospheneMap, given: Mapping[str, 
     """A model's settings with some changed. Its way of reading maps holds for a new map, wherever that can apply."""
     inherited = config.applied_values()
     inherited.pop("device")
+    # A pulse that nobody chose and the simulator never used gives way to that of a new simulator.
+    for key, usual in Pulse():
+        if inherited.get(key) == usual and key not in config.simulator_values():
+            del inherited[key]
     if "map" not in given:
         reading = MapOptions.model_fields.keys() - type(config.simulation).model_fields.keys()
         for key in sorted(given.keys() & reading):
@@ -228,11 +233,11 @@ def changed_setup(config: Config, phosphenes: PhospheneMap, given: Mapping[str, 
         isinstance(given["map"], str)
         and Path(given["map"]).expanduser().resolve() == Path(config.patient.map).resolve()
     )
-    for key in ("field", "sampling", *(() if same_file else ("sheet", "where", "column"))):
+    for key in ("field", "sampling", *(() if same_file else ("sheet", "where", "column", *PLACEMENT))):
         inherited.pop(key, None)
     while True:
         try:
-            return settle(given, parts, inherited)
+            return settle(given, parts, inherited, phosphenes)
         except InapplicableOption as refusal:
             if refusal.option in given:
                 raise

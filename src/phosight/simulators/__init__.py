@@ -12,4 +12,5 @@ SIMULATORS: "Registry[Simulator]" = Registry(
     __name__,
     gaussian="GaussianSimulator",
     cortical="CorticalSimulator",
+    retinal="RetinalSimulator",
 )

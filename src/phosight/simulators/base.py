@@ -170,6 +170,10 @@ class Simulator(nn.Module):
     def expect(self, largest: float) -> None:
         """Learn the largest stimulation that will be sent, and prepare for it."""
 
+    def fibres(self) -> list[np.ndarray]:
+        """The nerve fibres that it models, for a plot of the map: lines of complex degrees in the visual field."""
+        return []
+
     def notices(self) -> list[str]:
         """What a user should know of how it treats this map."""
         ignores = np.isfinite(self.map.threshold).any() and self.least_visible() is None
