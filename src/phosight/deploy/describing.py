@@ -27,7 +27,8 @@ def describe(
     phosphenes = open_map(source, MapOptions.select(settings))
     view = phosphenes.view(field)
     lines, measured = [summary(phosphenes, view)], bool(np.isfinite(phosphenes.threshold).any())
-    asked, fibres = measured or settings.keys() - MapOptions.model_fields.keys(), []
+    asked = measured or settings.keys() - MapOptions.model_fields.keys()
+    fibres: list[np.ndarray] = []
     if asked or (plot is not None and phosphenes.simulator):
         under_limits, fibres = _simulated(
             {"map": source, "field": field} | settings, measured and not phosphenes.simulator

@@ -61,8 +61,8 @@ def _prima(left: bool) -> Sites:
     return {
         f"{letter}{column + 1}": complex((column - 10.5) * 50 * 3**0.5, 100 * row - 875 - 50 * (column % 2))
         for row, letter in enumerate(ascii_uppercase)
-        for column, (first, last) in enumerate(_PRIMA_COLUMNS.split())
-        if first <= letter <= last
+        for column, rows in enumerate(_PRIMA_COLUMNS.split())
+        if rows[0] <= letter <= rows[1]
     }
 
 

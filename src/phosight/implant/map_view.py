@@ -69,7 +69,7 @@ def plot_map(
     _plot_field(panels[0], phosphenes, field, values, label)
     if on_retina:
         _plot_retina(panels[1], phosphenes, field, fibres or ())
-        panels[0].set_title("What the patient sees")
+        panels[0].set(title="What the patient sees", adjustable="datalim")
         _draw_fibres(panels[0], fibres or (), "nerve fibre bundle")
     figure.legend(loc="outside upper center", ncols=5, frameon=False)
     return figure
@@ -121,7 +121,8 @@ def _plot_retina(axes: "Axes", phosphenes: PhospheneMap, field: VisualField, fib
     _name_points(axes, phosphenes.names, points)
     _draw_fibres(axes, [retina.to_retina(line) for line in fibres])
     left, right = ("nasal", "temporal") if phosphenes.eye == "left" else ("temporal", "nasal")
-    axes.set(title=f"The retina of the {phosphenes.eye or 'right'} eye, with the fovea at +", aspect="equal")
+    axes.set(title=f"The retina of the {phosphenes.eye or 'right'} eye, with the fovea at +")
+    axes.set_aspect("equal", "datalim")
     axes.set(xlabel=f"← {left}      x (µm)      {right} →", ylabel="← inferior      y (µm)      superior →")
 
 
@@ -133,7 +134,7 @@ def _draw_fibres(axes: "Axes", fibres: Sequence[np.ndarray], label: str = "") ->
         lines = [np.column_stack([line.real, line.imag]) for line in fibres[:: max(len(fibres) // _MOST_FIBRES, 1)]]
         axes.add_collection(LineCollection(lines, color="0.75", linewidth=0.5, zorder=0, label=label), autolim=False)
         axes.plot(*lines[0][0], "o", color="orange", markersize=12, label=label and "optic disc (blind spot)")
-        axes.margins(0.08, 0.35)
+        axes.margins(0.08)
 
 
 def _name_points(axes: "Axes", names: Sequence[str], points: np.ndarray) -> None:

@@ -3,6 +3,7 @@
 import copy
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -80,6 +81,9 @@ class OwnSimulator(Simulator):
 
     def settings(self) -> dict[str, Any]:
         return {}
+
+    def fibres(self) -> list[np.ndarray]:
+        return inner.fibres() if (inner := inner_simulator(self.module)) else []
 
     def with_map(self, phosphenes: PhospheneMap) -> Self:
         if not self.movable:
