@@ -104,3 +104,15 @@ def test_text_chances_agree_with_the_training_loss():
         logs, text = chances[picture, view].T.log(), texts[picture, length, :length]
         loss = functional.ctc_loss(logs, text, (12,), (length,), reduction="sum")
         assert ours[picture, length, view].log().item() == pytest.approx(-loss.item(), abs=1e-3)
+
+
+def test_the_reader_exports_with_any_batch_size():
+    onnxruntime = pytest.importorskip("onnxruntime")
+    torch.manual_seed(0)
+    reader, images = Reader((48, 80)).eval(), torch.rand(5, 1, 48, 80)
+    # Untrained, it is too unsure to show anything, so one character is made to stand out.
+    reader.recogniser[-1].bias.data[7] = 12
+    program = torch.onnx.export(reader, (images[:2],), dynamic_shapes=({0: torch.export.Dim("batch")},))
+    session = onnxruntime.InferenceSession(program.model_proto.SerializeToString())
+    assert reader.read(images) == ["G"] * 5
+    assert np.allclose(session.run(None, {"images": images.numpy()})[0], reader(images), atol=1e-6)

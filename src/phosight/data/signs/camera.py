@@ -1,5 +1,6 @@
 """Paints and photographs a batch of signs at once."""
 
+import math
 from collections.abc import Sequence
 from random import Random
 from types import SimpleNamespace
@@ -20,24 +21,29 @@ _MESH = 13
 class Look(NamedTuple):
     """One picture's paint, light and lens. Greys are measured from the sign's ground (0) to its ink (1)."""
 
+    # The picture's own grey for the ground, and the step from there to the ink.
     ground: float = 0
     contrast: float = 1
+    # The lettering.
     ink: float = 1
     outline: float = 0
     outline_width: float = 0
     shadow: float = 0
     shadow_x: float = 0
     shadow_y: float = 0
+    # Texture on the ground and on the ink, and what lies beyond the sign.
     clutter: float = 0
     stains: float = 0
     surround: float = 0
     surround_clutter: float = 0
-    shading: float = 0
     padded: float = 0
+    # The light and the camera.
+    shading: float = 0
     blur_x: float = 0
     blur_y: float = 0
     sharpen: float = 0
     noise: float = 0
+    # Where texture and noise are cut from.
     scenery_x: float = 0
     scenery_y: float = 0
     scenery_zoom: float = 0
@@ -87,35 +93,45 @@ def pick_look(random: Random, sign: Sign) -> Look:
         scenery_x=uniform(-0.85, 0.85),
         scenery_y=uniform(-0.85, 0.85),
         scenery_zoom=0.012 * 11 ** random.random(),
-        scenery_turn=random.choice([0, 1.571, 3.142, 4.712]) + random.gauss(0, 0.15),
+        scenery_turn=random.choice(range(4)) * math.pi / 2 + random.gauss(0, 0.15),
     )
 
 
 def photograph(lines: Tensor, layouts: Sequence[Layout], looks: Sequence[Look], shape: Shape) -> Tensor:
     """Pictures, (B, 1, H, W), of the text on `lines`."""
     layout, look = _columns(layouts), _columns(looks)
-    y, x = _centres(shape[0])[:, None], _centres(shape[1])
-    warps = _grain(looks, (5, 5), 4)
-    on_sign = _between(x, layout.left, layout.right) * _between(y.T, layout.top, layout.bottom).mT
-    clutter = _clutter(look, shape)
+    warps, shading = _grain(looks, (5, 5), 4).split(2, 1)
+    across, down = _centres(shape[1]), _centres(shape[0])
+    on_sign = _between(across, layout.left, layout.right) * _between(down, layout.top, layout.bottom).mT
+    ink, outlined = (part * on_sign for part in _lettering(_distances(lines, layout, warps, shape), layout, look))
+    picture = _paint(ink, outlined, on_sign, look)
 
-    distances = _distances(lines, layout, warps[:, :2], shape)
-    pixel = (layout.line_half_width / layout.half_width / shape[1]).sqrt() * 2
-    pixel = pixel * (layout.line_half_height / layout.half_height / shape[0]).sqrt()
-    depth = (0.5 + layout.thicken / pixel) - distances / pixel
-    ink = depth.clamp(0, 1) * on_sign
-    outlined = (depth + look.outline_width / pixel).clamp_(0, 1) * on_sign
-    shadow = _filter(outlined, _bell(shape[0], look.blur_y, look.shadow_y), _bell(shape[1], look.blur_x, look.shadow_x))
-
-    picture = (look.surround + look.surround_clutter * clutter.flip(2)) * (1 - on_sign) + look.clutter * clutter
-    picture = picture.lerp_(look.shadow, shadow * (look.shadow != 0))
-    picture = picture.lerp_(look.outline, (outlined - ink)).lerp_(look.ink + look.stains * clutter.flip(3), ink)
-    light = _enlarge(look.shading * warps[:, 2:, :3, :3], shape)
-    picture = picture * (1 + light[:, :1]) + 0.7 * light[:, 1:]
-
+    gain, glare = _enlarge(look.shading * shading[..., :3, :3], shape).split(1, 1)
+    picture = picture * (1 + gain) + 0.7 * glare
     picture = _filter(picture, _lens(shape[0], look.blur_y, look.sharpen), _lens(shape[1], look.blur_x, look.sharpen))
     picture = (look.ground + look.contrast * picture + look.noise * _grain(looks, shape)).clamp_(0, 1)
     return _pad(picture, on_sign, ink, look.padded)
+
+
+def _lettering(distances: Tensor, layout: SimpleNamespace, look: SimpleNamespace) -> tuple[Tensor, Tensor]:
+    """How much of each pixel the ink covers, without its outline and with it."""
+    pixel_width = 2 * layout.line_half_width / layout.half_width / distances.shape[3]
+    pixel_height = 2 * layout.line_half_height / layout.half_height / distances.shape[2]
+    pixel = (pixel_width * pixel_height).sqrt()
+    depth = (0.5 + layout.thicken / pixel) - distances / pixel
+    return depth.clamp(0, 1), (depth + look.outline_width / pixel).clamp_(0, 1)
+
+
+def _paint(ink: Tensor, outlined: Tensor, on_sign: Tensor, look: SimpleNamespace) -> Tensor:
+    """From back to front: the surroundings, the sign's ground, the shadow, the outline and the ink."""
+    height, width = ink.shape[2:]
+    # Mirrored, one piece of scenery serves three layers.
+    clutter = _clutter(look, (height, width))
+    shadow = _filter(outlined, _bell(height, look.blur_y, look.shadow_y), _bell(width, look.blur_x, look.shadow_x))
+    picture = (look.surround + look.surround_clutter * clutter.flip(2)) * (1 - on_sign) + look.clutter * clutter
+    picture.lerp_(look.shadow, shadow * (look.shadow != 0))
+    picture.lerp_(look.outline, outlined - ink)
+    return picture.lerp_(look.ink + look.stains * clutter.flip(3), ink)
 
 
 def _columns(records: Sequence[NamedTuple]) -> SimpleNamespace:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import dataclass
 from random import Random
 from typing import NamedTuple
 
@@ -11,6 +12,8 @@ from phosight.data.signs import wording
 from phosight.data.signs.lettering import CAPITAL, LINE, Line, pick_font
 
 _NO_TEXT, _SINGLE, _CLEAN = 0.11, 0.36, 0.13
+"""The shares of signs that are blank, that bear one character, and that are plain print."""
+_NO_ROWS = 1000
 
 
 class Layout(NamedTuple):
@@ -49,11 +52,22 @@ class Sign(NamedTuple):
     """Cut out of its scene and padded to the frame."""
 
 
+@dataclass
+class _Sides:
+    """Four distances outwards from the text."""
+
+    left: float
+    right: float
+    above: float
+    below: float
+
+
 def lay_out(random: Random, families: Sequence[str], aspect: float, distances: np.ndarray) -> Sign:
     """Make up a sign for a frame `aspect` times as wide as high, and write its text on `distances`."""
-    uniform = random.uniform
     kind, clean = random.random(), random.random() < _CLEAN
-    cropped = not clean and random.random() < (0.25 if kind < _NO_TEXT else 0.6)
+    blank = kind < _NO_TEXT
+    cropped = not clean and random.random() < (0.25 if blank else 0.6)
+    # A blank sign is sized for a word that is never written.
     text = wording.character(random, 0.3 if clean else 0.82) if kind > 1 - _SINGLE else wording.word(random)
     line = _line(random, families, distances, text, clean)
     top, bottom = line.rows(text)
@@ -62,34 +76,51 @@ def lay_out(random: Random, families: Sequence[str], aspect: float, distances: n
     stretch = _stretch(random, text, half_width / half_height, clean)
     bend = 0.3 if clean else random.choice([0.5, 1, 1, 2])
     slope, skew = (random.gauss(0, spread) * bend**2 for spread in (0.04, 0.06))
-    loose = 0.7 if len(text) == 1 else random.choice([0.3, 0.6, 1.2] if cropped else [0.6, 1.5])
-    margins = [half_height * loose * uniform(-0.04, 1) for _ in range(4)]
-    if len(text) == 1:
-        margins[:2] = [margin * min(half_width / half_height * uniform(1, 2), 1) for margin in margins[:2]]
-    if kind >= _NO_TEXT:
+    margins = _margins(random, text, half_width, half_height, cropped)
+    if not blank:
         _write(random, line, text, margins, clean)
 
     wide = half_width * stretch
     across, down = wide + 0.7 * abs(skew) * half_height, half_height + 0.8 * abs(slope) * wide
-    left, right = across + margins[0] * stretch, across + margins[1] * stretch
-    above, below = down + margins[2], down + margins[3]
-    fill = uniform(0.88, 1.02) if cropped else uniform(0.3 if len(text) < 4 else 0.55, 1.02)
-    scale_y = 2 * fill / max((left + right) / aspect, above + below)
-    scale_x = scale_y / aspect
-    if cropped and len(text) == 1 and random.random() < 0.6:
-        scale_x, scale_y = 2 * fill / (left + right) / max(aspect, 1), 2 * fill / (above + below) * min(aspect, 1)
-    left, right, above, below = left * scale_x, right * scale_x, above * scale_y, below * scale_y
+    left, right = across + margins.left * stretch, across + margins.right * stretch
+    above, below = down + margins.above, down + margins.below
+    scale_x, scale_y = _scales(random, text, left + right, above + below, aspect, cropped)
     roam = 0 if cropped else 1.1 if clean else random.choice([0.4, 1])
-    x = (left - right) / 2 + roam * uniform(-1, 1) * (1 - (left + right) / 2)
-    y = (above - below) / 2 + roam * uniform(-1, 1) * (1 - (above + below) / 2)
+    x, *edges_x = _place(random, left * scale_x, right * scale_x, roam)
+    y, *edges_y = _place(random, above * scale_y, below * scale_y, roam)
 
-    has_rows = not clean and random.random() < 0.2
-    row_pitch = max(uniform(2.25, 3), 1 + max(margins[2:]) / half_height) if has_rows else 1000
+    row_pitch: float = _NO_ROWS
+    if not clean and random.random() < 0.2:
+        row_pitch = max(random.uniform(2.25, 3), 1 + max(margins.above, margins.below) / half_height)
     box = x, y, wide * scale_x, half_height * scale_y, slope * scale_y / scale_x, skew * scale_x / scale_y
-    half_stroke = line.glyph("l").half_stroke + line.thicken
-    on_line = (top + bottom) / 2, half_width, half_height, line.thicken, half_stroke
-    layout = Layout(*box, *on_line, x - left, x + right, y - above, y + below, row_pitch, bend)
-    return Sign(text.upper() if kind >= _NO_TEXT else "", layout, clean, cropped)
+    on_line = (top + bottom) / 2, half_width, half_height, line.thicken, line.glyph("l").half_stroke + line.thicken
+    layout = Layout._make([*box, *on_line, *edges_x, *edges_y, row_pitch, bend])
+    return Sign("" if blank else text.upper(), layout, clean, cropped)
+
+
+def _margins(random: Random, text: str, half_width: float, half_height: float, cropped: bool) -> _Sides:
+    """The room between the text and the sign's edges. A narrow character is also cropped narrowly."""
+    loose = 0.7 if len(text) == 1 else random.choice([0.3, 0.6, 1.2] if cropped else [0.6, 1.5])
+    margins = _Sides(*(half_height * loose * random.uniform(-0.04, 1) for _ in range(4)))
+    if len(text) == 1:
+        margins.left *= min(half_width / half_height * random.uniform(1, 2), 1)
+        margins.right *= min(half_width / half_height * random.uniform(1, 2), 1)
+    return margins
+
+
+def _scales(random: Random, text: str, width: float, height: float, aspect: float, crop: bool) -> tuple[float, float]:
+    """The factors, across and down, that bring a sign into the frame. A character's crop may be stretched square."""
+    span = 2 * random.uniform(0.88 if crop else 0.3 if len(text) < 4 else 0.55, 1.02)
+    if crop and len(text) == 1 and random.random() < 0.6:
+        return span / width / max(aspect, 1), span / height * min(aspect, 1)
+    scale = span / max(width / aspect, height)
+    return scale / aspect, scale
+
+
+def _place(random: Random, before: float, after: float, roam: float) -> tuple[float, float, float]:
+    """Along one axis, the text's middle and the sign's two edges. At a `roam` of 1 the sign may touch the frame."""
+    middle = (before - after) / 2 + roam * random.uniform(-1, 1) * (1 - (before + after) / 2)
+    return middle, middle - before, middle + after
 
 
 def _line(random: Random, families: Sequence[str], distances: np.ndarray, text: str, clean: bool) -> Line:
@@ -112,24 +143,27 @@ def _stretch(random: Random, text: str, aspect: float, clean: bool) -> float:
     return math.exp(random.triangular(-0.95, 0.35, -0.05))
 
 
-def _write(random: Random, line: Line, text: str, margins: list[float], clean: bool) -> None:
-    """The text in the middle of its line, and perhaps marks or neighbours that are not to be read."""
+def _write(random: Random, line: Line, text: str, margins: _Sides, clean: bool) -> None:
+    """The text in the middle of its line, and perhaps marks or neighbours that are not to be read.
+
+    The margins grow to hold the marks.
+    """
     left, right = (LINE[1] - line.width(text)) / 2, (LINE[1] + line.width(text)) / 2
     line.write(text, left)
     extra = 1 if clean else random.random()
     if extra < 0.35:
         # A single letter's neighbours are mostly cut off. A word's stand a space away.
         nearest = line.gap if len(text) == 1 else line.gap + random.uniform(0.3, 0.6) * CAPITAL
-        gaps = [max(nearest, margin - random.uniform(0.15, 0.4) * CAPITAL) for margin in margins[:2]]
+        gaps = [max(nearest, margin - random.uniform(0.15, 0.4) * CAPITAL) for margin in (margins.left, margins.right)]
         line.write_around(random, left, right, (gaps[0], gaps[1]))
     elif extra < 0.5 and len(text) > 1:
         mark = random.choice([*"...,,!!?:'", "!!", '"'])
         line.write(mark, right + line.gap)
-        margins[1] += line.width(mark) + line.gap
+        margins.right += line.width(mark) + line.gap
     elif extra < 0.53 and len(text) > 1:
         mark = random.choice("“\"'(-")
         line.write(mark, left - line.gap - line.width(mark))
-        margins[0] += line.width(mark) + line.gap
+        margins.left += line.width(mark) + line.gap
     if not clean and random.random() < 0.08:
         top, bottom = line.rows(text)
         away = random.uniform(3, 7) + line.thicken
