@@ -39,7 +39,7 @@ class Mirrored(torch.nn.Module):
 def pictures(model):
     smooth = torch.rand(3, 1, 5, 5, generator=torch.Generator().manual_seed(0))
     rows, columns = model.encoder.shape
-    letters = as_batch([draw_glyph(each, (rows, columns), 0.6 * columns, 0.8 * rows, 0.15 * columns) for each in "FRG"])
+    letters = as_batch([draw_glyph(each, 0.6 * columns, 0.8 * rows, 0.15 * columns, (rows, columns)) for each in "FRG"])
     return torch.cat([letters, functional.interpolate(smooth, model.encoder.shape, mode="bilinear")])
 
 

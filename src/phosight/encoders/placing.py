@@ -87,7 +87,7 @@ class Placer(nn.Module):
 
     def _best_brightness(self, shape: Shape) -> float:
         """Where phosphenes overlap or lie unevenly, asking for all their light thickens strokes and flattens greys."""
-        glyphs = [draw_glyph(each, shape, 0.6 * shape[1], 0.7 * shape[0], 0.12 * min(shape)) for each in _TRIAL_GLYPHS]
+        glyphs = [draw_glyph(each, 0.6 * shape[1], 0.7 * shape[0], 0.12 * min(shape), shape) for each in _TRIAL_GLYPHS]
         ripples = np.outer(*(np.sin(np.linspace(0, 3 * np.pi, side)) for side in shape))
         pictures, scores = as_batch([*glyphs, (160 + 95 * ripples).astype(np.uint8)]), []
         for brightness in _BRIGHTNESSES:
