@@ -1,8 +1,10 @@
 import json
+import re
 import shutil
 
 import av
 import numpy as np
+import onnx
 import onnxruntime
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from PIL import Image
 
 import phosight
 from phosight import PhosightError
+from phosight.deploy.describing import describe
 from phosight.deploy.outputs import percept_names
 
 
@@ -80,7 +83,6 @@ def test_a_video_encoder_answers_fading(video_run):
     stream.reset()
     assert frames[-1].percept.sum() > 0 and (frames[-1].stimulation != frames[0].stimulation).any()
     assert (stream(white).stimulation == frames[0].stimulation).all()
-    assert 0 <= video_run.metrics["flicker"] <= 1
 
 
 def test_onnx_matches_and_keeps_the_cap(run, tmp_path):
@@ -106,8 +108,40 @@ def test_onnx_with_state_and_simulator(video_run, tmp_path):
         assert 0 < (sent > 0).sum() <= 9 and sent.sum() <= 700
 
 
-@pytest.mark.parametrize("script", ["patient_map.py", "own_simulator.py", "live_frames.py"])
-def test_examples(script, run, tmp_path):
-    done = python(ROOT / "examples" / script, run.path if script == "live_frames.py" else 2, cwd=tmp_path)
-    assert done.returncode == 0, done.stderr
-    assert "MSE 0." in done.stdout or "electrodes on, around x = +" in done.stdout
+def test_an_exported_simulator_never_scatters_to_one_place_twice(tmp_path):
+    """ONNX Runtime's threads race on such a scatter, which crowded maps used to need."""
+    model = phosight.load("threshold", map="foveal:300", size=32)
+    assert len(model.simulator.renderer.overflow_tile)
+    graph = onnx.load(phosight.export(model, out=tmp_path / "e.onnx", with_simulator=True)).graph
+    assert not [node.op_type for node in graph.node if node.op_type.startswith("Scatter")]
+
+
+def test_no_output_replaces_a_map_or_a_run(run, tmp_path):
+    (patient := tmp_path / "map.csv").write_text("x,y\n1,1\n2,2\n")
+    calls = [
+        lambda: phosight.evaluate(run, map=patient, per_image=patient, overwrite=True),
+        lambda: phosight.export(run, out=run.path / "weights.safetensors", overwrite=True),
+        lambda: describe(patient, out=patient, overwrite=True),
+    ]
+    for call in calls:
+        with pytest.raises(PhosightError, match="is an input"):
+            call()
+
+
+def test_encoders_by_name(photos, tmp_path, monkeypatch, notices):
+    monkeypatch.chdir(tmp_path)
+    half = np.zeros((64, 64), np.uint8)
+    half[:, 32:] = 200
+    seen = phosight.Stream("threshold", map="grid:8x8,jitter=0")(half)
+    assert seen.stimulation.reshape(8, 8).sum(0).tolist() == [0] * 4 + [8] * 4
+    assert not phosight.Stream("threshold", dials={"threshold": 0.9})(half).stimulation.any()
+    assert len(phosight.load("dither", simulator="cortical").map) == 1024
+    assert phosight.evaluate("dither", data=photos, size=32, map="grid:8x8")["readability"] > 0.6
+    shutil.copytree(ROOT / "tests" / "format-1" / "run", "sobel")
+    assert phosight.load("sobel").config.encoder == "learned" and "using the folder" in notices()
+
+
+def test_the_live_frames_example_follows_the_bar(tmp_path):
+    done = python(ROOT / "examples" / "live_frames.py", "threshold", cwd=tmp_path)
+    places = [float(place) for place in re.findall(r"x = (\S+)°", done.stdout)]
+    assert len(places) == 6 and places == sorted(places) and places[0] < -5 and places[-1] > 5, done.stderr

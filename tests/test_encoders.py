@@ -53,6 +53,16 @@ def test_no_limit_is_ever_exceeded(encoder, seed, cap, channels, groups, levels,
             assert (together > 0).sum(1).max() <= channels and together.sum(1).max() <= current
 
 
+@pytest.mark.parametrize("encoder", ["learned", "threshold", "dither"])
+@pytest.mark.parametrize(
+    ("limits", "count"), [({"max_active": 7}, 7), ({"channels": 3}, 3), ({"max_current": 650, "levels": 2}, 5)]
+)
+def test_each_limit_is_reached_on_white(encoder, limits, count):
+    """An encoder that sent nothing would meet every limit."""
+    model = untrained(encoder=encoder, simulator="cortical", thresholds=False, **limits, **SMALL)
+    assert count - (encoder == "dither") <= (model.encoder(torch.ones(1, 1, 32, 32)) > 0).sum() <= count
+
+
 @pytest.mark.parametrize("settings", [{}, {"encoder": "dither"}, {"encoder": "threshold"}, {"estimator": "ste"}])
 def test_a_cap_on_white_is_used_and_spread_out(settings):
     (sent,) = untrained(max_active="10%", **settings).encoder(torch.ones(1, 1, 128, 128))

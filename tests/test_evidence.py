@@ -76,9 +76,16 @@ def test_a_failed_download_names_the_remedy(monkeypatch):
 def test_compare_gives_every_rule_the_same_terms(tmp_path, photos, vgg):
     run = phosight.train(data=photos, task="boundary", max_active="25%", vgg=vgg, out=tmp_path / "run", **TINY)
     results = phosight.compare(run, seeds=2, rules="canny,hed")
+
+    def per_image_auc(folders):
+        return np.mean([pd.read_csv(run.path / folder / "per_image.csv")["auc"] for folder in folders], axis=0)
+
     assert list(results["encoders"]) == ["learned", "canny", "hed"]
     assert all(row["active"] <= 0.25 and row["auc_sd_over_seeds"] > 0 for row in results["encoders"].values())
-    assert 0 <= results["encoders"]["canny"]["p"] <= 1
+    ours, theirs = (
+        per_image_auc(path) for path in (["", "compare/learned-seed1"], [f"compare/canny-seed{n}" for n in (0, 1)])
+    )
+    assert results["encoders"]["canny"]["p"] == pytest.approx(min(2 * stats.ttest_rel(ours, theirs).pvalue, 1))
     rival = phosight.Run(run.path / "compare" / "canny-seed1")
     assert all(getattr(rival.config, group) == getattr(run.config, group) for group in ("limits", "patient", "dataset"))
     assert rival.config.steps == decoder_steps(run.config)
@@ -121,12 +128,16 @@ def test_experiment_2(tmp_path, photos):
 def test_experiment_3(tmp_path, photos, vgg):
     table = phosight.reproduce(3, data=photos, vgg=vgg, out=tmp_path, map="grid:8x8", **SMALLEST)
     ours = table[table["source"] == "ours"].set_index(["task", "method"])
-    assert len(ours) == 12 and ours.loc["boundary", "auc"].between(0, 1).all() and ours["fsim"].count() == 8
+    assert len(ours) == 12 and ours["fsim"].count() == 8
+    assert ours.loc[("boundary", "canny"), "auc"] == phosight.Run(tmp_path / "canny-boundary").metrics["auc"]
     assert pd.read_csv(tmp_path / "depths.csv")["depth"].tolist() == [1, 2, 3, 4, 5]
     assert (tmp_path / "roc.png").exists()
 
 
 def test_experiment_4(tmp_path, photos):
     table = phosight.reproduce(4, data=photos, out=tmp_path, **SMALLEST)
-    assert table["phosphenes"].tolist() == [650, 650, 488, 488, 325, 325] and table["auc"].between(0, 1).all()
-    assert pd.read_csv(tmp_path / "tests.csv")["p"].between(0, 1).all()
+    assert table["phosphenes"].tolist() == [650, 650, 488, 488, 325, 325]
+    first, second = (pd.read_csv(tmp_path / f"paper-method-{count}" / "per_image.csv")["auc"] for count in (650, 488))
+    test = pd.read_csv(tmp_path / "tests.csv").iloc[0]
+    assert test["difference"] == pytest.approx((first - second).mean())
+    assert test["p"] == pytest.approx(min(6 * stats.ttest_rel(first, second).pvalue, 1))

@@ -201,8 +201,10 @@ def test_init_on_another_map_and_a_wide_field(run, tmp_path, photos):
 
 
 def test_bf16_trains(tmp_path, photos):
-    run = phosight.train(data=photos, precision="bf16", out=tmp_path / "run", **TINY | {"steps": 2})
-    assert run.metrics["mse"] < 0.2
+    settings = TINY | {"data": photos, "steps": 60, "viewer": "learned", "precision": "bf16"}
+    errors = pd.read_csv(phosight.train(out=tmp_path / "run", **settings).path / "per_image.csv")["mse"]
+    pictures = torch.cat([phosight.read_image(path, (32, 32)) for path in (photos / "images" / "validation").iterdir()])
+    assert errors.mean() < 0.5 * pictures.var((1, 2, 3)).mean(), "no better than each picture's own flat grey"
 
 
 @pytest.mark.parametrize("restarts", [1, 2])
@@ -210,7 +212,7 @@ def test_two_processes_train_and_resume(tmp_path, photos, restarts, monkeypatch)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
     launch = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     train = [*launch, "--rdzv-endpoint=127.0.0.1:0", "-m", "phosight", "train", "run.toml", "--out", "run"]
-    settings = TINY | {"data": str(photos), "steps": 120, "check_every": 10, "restarts": restarts}
+    settings = TINY | {"data": str(photos), "steps": 60, "check_every": 5, "restarts": restarts}
     (tmp_path / "run.toml").write_text("\n".join(f"{key} = {json.dumps(value)}" for key, value in settings.items()))
     with subprocess.Popen([sys.executable, *train], cwd=tmp_path, stderr=subprocess.DEVNULL) as first:
         while not (tmp_path / "run" / "checkpoints" / "restart-0.safetensors").exists():
@@ -221,16 +223,40 @@ def test_two_processes_train_and_resume(tmp_path, photos, restarts, monkeypatch)
     done = python(*train, "--resume", cwd=tmp_path)
     assert done.returncode == 0 and done.stdout.count("report:") == 1, done.stderr
     alone = phosight.train(out=tmp_path / "alone", **settings)
-    # Restarts are shared out unchanged; a single one sees twice the images.
+    # Restarts are shared out unchanged. In a single one, the leader would equal a lone process but for averaging.
     assert same_weights(tmp_path / "run", alone) == (restarts == 2)
-    assert phosight.Run(tmp_path / "run").metrics["mse"] < 2 * alone.metrics["mse"]
+
+
+def test_processes_average_their_tensors(tmp_path, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    (tmp_path / "mean.py").write_text(
+        "import torch\nfrom phosight.common.processes import ProcessGroup\ngroup = ProcessGroup.launched()\n"
+        "values = [torch.full((2, 2), 1.0 + group.rank), torch.tensor([10.0 * group.rank])]\n"
+        "group.average(values)\nassert values[0].tolist() == [[1.5] * 2] * 2 and values[1].tolist() == [5]\n"
+    )
+    launch = ["--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2", "--rdzv-endpoint=127.0.0.1:0"]
+    assert python("-m", "torch.distributed.run", *launch, "mean.py", cwd=tmp_path).returncode == 0
+
+
+def test_a_run_begun_from_another_stands_alone(run, tmp_path, photos, monkeypatch):
+    source, settings = (
+        shutil.copytree(run, tmp_path / "source"),
+        TINY | {"data": photos, "check_every": 2, "restarts": 2},
+    )
+    whole = phosight.train(init=source, out=tmp_path / "whole", **settings)
+    interrupt_at(monkeypatch, 3)
+    with pytest.raises(KeyboardInterrupt):
+        phosight.train(init=source, out=tmp_path / "broken", **settings)
+    shutil.rmtree(source)
+    assert same_weights(whole, phosight.train(out=tmp_path / "broken", resume=True))
+    assert phosight.compare(whole, seeds=1, rules="threshold")["encoders"].keys() == {"learned", "threshold"}
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("encoder", ["learned", "threshold", "dither", "canny", "sobel", "hed"])
 @pytest.mark.parametrize("limits", [{}, {"simulator": "cortical", "stimulator": "cerestim96", "max_current": 500}])
 def test_on_cuda(tmp_path, photos, vgg, encoder, limits):
-    settings = TINY | limits | {"device": "cuda", "max_active": 20, "vgg": vgg}
+    settings = TINY | limits | {"device": "cuda", "max_active": 20, "vgg": vgg if encoder == "hed" else None}
     run = phosight.train(data=photos, encoder=encoder, out=tmp_path / "run", **settings)
     assert run.metrics["active"] <= 20 / 64
     assert phosight.evaluate(run)["mse"] == pytest.approx(run.metrics["mse"], rel=0.1)

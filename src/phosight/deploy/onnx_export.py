@@ -60,7 +60,8 @@ def export(
     require_extra("onnx", "onnx", "onnxruntime", "onnxscript")
     files.protect_inputs([Path(out).expanduser()], [changes.get("map"), *run_files(run)])
     path = files.unused(out, overwrite)
-    model = open_model(run, changes, refusing=SCORING_ONLY | ({} if with_simulator else _PERCEPT_ONLY))
+    refusing = {key: reason for key, reason in SCORING_ONLY.items() if key != "video"}
+    model = open_model(run, changes, refusing=refusing | ({} if with_simulator else _PERCEPT_ONLY))
     if not model.encoder.exportable:
         raise PhosightError(
             f"the {model.config.choices.encoder} encoder runs outside PyTorch, so it cannot be exported"

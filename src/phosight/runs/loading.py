@@ -34,7 +34,7 @@ from phosight.simulators.base import Simulator, map_constants
 from phosight.viewers.eye import Sight
 
 ModelSource = files.PathLike | Model
-SCORING_ONLY = dict.fromkeys(["data", "task", "clip_seconds", "second_letter"], "it says what is scored")
+SCORING_ONLY = dict.fromkeys(["data", "task", "video", "clip_seconds"], "it says what is scored")
 """For `refusing`: settings that only scoring has a use for."""
 _TRAINING_ONLY = {*Schedule.model_fields, *Learning.model_fields, "precision", "viewer", "recipe", "loss", "penalties"}
 _TRAINING_ONLY |= {"networks", "decoder", "width", "scales", "second_letter", "depth", "boundary_weight"}
