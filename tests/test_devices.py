@@ -47,7 +47,9 @@ def test_a_training_step_keeps_to_its_device_and_to_what_mps_can_do(photos, sett
     setup = settle(TINY | {"data": photos} | settings, inherited={"variation": 0})
     model, task = build_model(setup), build_task(setup)
     trainer, batch = Trainer(model, task), setup.source().splits().training.draw(4, [0], 0)
-    trainer.step(batch)
+    # Tables for the patient are worked out from values, on first use.
+    for _ in range(TINY["steps"]):
+        trainer.step(batch)
     patient = trainer._patient(np.random.default_rng(0), varied=False)
     model.to("meta")
     with Watch() as watch:

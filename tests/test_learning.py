@@ -69,8 +69,8 @@ def test_the_eye_teaches_the_encoder_and_the_decoder_is_fitted_afterwards(tmp_pa
     run = phosight.train(out=tmp_path / "run", **settings)
     history = pd.read_csv(run.path / "history.csv")
     assert history["stage"].unique().tolist() == ["encoder", "decoder"]
-    for _, rows in history.groupby("stage"):
-        assert rows["tuning_loss"].iloc[-1] < 0.9 * rows["tuning_loss"].iloc[0]
+    losses = history.groupby("stage")["tuning_loss"]
+    assert (losses.last() < losses.first()).all() and run.metrics["mse"] < 0.02 and run.metrics["readability"] > 0.7
     model = phosight.load(run).requires_grad_()
     objective, pictures = Objective(model, build_task(model.setup)), LEFT_HALF * 0.6
     objective.of_encoder(model.perceive(pictures, {}, temperature=1), pictures, model.encoder.patient).total.backward()

@@ -28,7 +28,7 @@ OWNERS = [
 OWNERS += [registry[name].Settings for registry in (SIMULATORS, ENCODERS, VIEWERS, TASKS) for name in registry]
 FIELDS = {key: field for kind in (*OWNERS, PaperEncoder.Settings) for key, field in kind.model_fields.items()}
 # Limits bind only when they are tight, and some only beside another.
-BASE = {"simulator": "cortical", "map": "foveal:60", "channels": 20, "steps": 4}
+BASE = {"simulator": "cortical", "map": "utah:1", "channels": 20, "steps": 4}
 OTHER_VALUES = {
     "map": "grid:5x5",
     "field": "-6,6,-6,6",
@@ -46,7 +46,7 @@ OTHER_VALUES = {
     "sheet": "A",
     "where": "who=P1",
     "column": "a=x",
-    "dials": {"threshold": 0.2},
+    "dials": {"amplitude": 0.8},
     "classes": "1",
     "vgg": "nowhere",
     "init": "nowhere",
@@ -54,8 +54,11 @@ OTHER_VALUES = {
     **{"max_active": 3, "channels": 3, "max_current": 300, "max_charge": 18, "max_amplitude": 110, "levels": 3},
     **{"size": 40, "resolution": 48, "width": 24, "scales": 1, "steps": 5, "check_every": 1, "patience": 0},
     **{"decoder_phase": 0.75, "variation": 1, "temperature": 0.2, "restarts": 2, "raster_groups": 3, "frequency": 200},
+    "trace_tau": 0.02,
     "nonsense": 1,
 }
+# A still is one frame from rest. These act only on later frames, as the cases with a Stream show.
+OVER_TIME = {"activation_tau", "trace_tau", "trace_rate"}
 
 
 def other_value(key, config):
@@ -91,12 +94,12 @@ def entry_points(tmp_path, photos, monkeypatch, notices):
     folders = (tmp_path / str(number) for number in itertools.count())
     ramp = np.tile(np.linspace(90, 255, 64).astype(np.uint8), (64, 1))
     Image.fromarray(ramp).save(tmp_path / "ramp.png")
-    names = [f"e{number + 1}" for number in range(60)]
-    (tmp_path / "table.csv").write_text(f"frame,{','.join(names)}\na,{','.join(map(str, range(60, 120)))}\n")
+    names = phosight.open_map(BASE["map"]).names
+    (tmp_path / "table.csv").write_text(f"frame,{','.join(names)}\na,{','.join(map(str, range(30, 126)))}\n")
 
     def stream(source, **settings):
         stream = phosight.Stream(source, **settings)
-        return digest(*stream(ramp), *stream(ramp))
+        return digest(*(part for _ in range(3) for part in stream(ramp)))
 
     def encode(source, **settings):
         return files_in(phosight.encode(source, tmp_path / "ramp.png", out=next(folders), **settings).parent)
@@ -134,7 +137,8 @@ def test_every_setting_changes_the_result_or_is_refused(cortical, entry_points, 
     call, model = entry_points[entry], phosight.load(cortical)
     by_path = outcomes(lambda **setting: call(cortical, **setting), cortical.config)
     plain = call(cortical)
-    assert [key for key, result in by_path.items() if result == plain] == []
+    unchanged = {key for key, result in by_path.items() if result == plain}
+    assert unchanged <= (set() if entry == "Stream" else OVER_TIME)
     assert by_path["nonsense"] == by_path["steps"] == "refused" != by_path["max_active"]
     by_model = outcomes(lambda **setting: call(model, **setting), cortical.config)
     assert [key for key in by_path if by_model[key] != by_path[key]] == []
@@ -143,7 +147,7 @@ def test_every_setting_changes_the_result_or_is_refused(cortical, entry_points, 
 
 def test_every_setting_changes_a_named_encoder_or_is_refused(entry_points):
     def call(**setting):
-        return entry_points["Stream"]("dither", **BASE | {"steps": None, "size": 32} | setting)
+        return entry_points["Stream"]("dither", **BASE | {"steps": None, "size": 32, "dials": {"graded": 1}} | setting)
 
     plain, config = call(), phosight.load("dither", simulator="cortical").config
     assert [key for key, result in outcomes(call, config).items() if result == plain] == []

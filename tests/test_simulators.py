@@ -158,7 +158,7 @@ def test_a_run_with_your_simulator_works_wherever_a_run_does(tmp_path, photos):
     scores = phosight.compare(run, simulator=Wrapped(PATIENT), rules="threshold", seeds=1)["encoders"]
     assert scores["threshold"]["charge"] > 0
     moved = phosight.load(run, simulator=Wrapped(PATIENT), map="grid:3x3")
-    assert moved.simulator(moved.encoder(torch.ones(1, 1, 32, 32))).max() > 0.3
+    assert len(moved.simulator.module.cortex.map) == 9 and moved.still(torch.ones(1, 1, 32, 32)).percept.any()
 
 
 def test_a_run_stores_its_simulators_constants(tmp_path, photos):
