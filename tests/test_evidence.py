@@ -141,3 +141,13 @@ def test_experiment_4(tmp_path, photos):
     test = pd.read_csv(tmp_path / "tests.csv").iloc[0]
     assert test["difference"] == pytest.approx((first - second).mean())
     assert test["p"] == pytest.approx(min(6 * stats.ttest_rel(first, second).pvalue, 1))
+
+
+def test_spare_cores_take_whole_runs(tmp_path, photos, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("phosight.experiments.sweep._WORTHWHILE_STEPS", 0)
+    monkeypatch.setattr("phosight.training.job.Job.prepare", None)
+    (tmp_path / "sweep.toml").write_text(
+        f"data = '{photos}'\nsize = 32\nsteps = 2\nmap = 'grid:8x8'\n[sweep]\nseed = [0, 1]\n"
+    )
+    assert phosight.sweep(tmp_path / "sweep.toml", out=tmp_path / "out")["mse"].nunique() == 2

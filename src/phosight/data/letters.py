@@ -1,5 +1,6 @@
 """White letters on black, placed at random as in the paper, and split by font family."""
 
+import math
 import zlib
 from collections.abc import Sequence
 from functools import cached_property
@@ -7,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 from PIL import Image
+from torch import Tensor
 from torch.nn.functional import max_pool2d
 
 from phosight.data.glyphs import ALPHABET, FAMILIES, Glyph, family_glyphs
@@ -16,6 +18,7 @@ from phosight.implant.field import Shape
 
 SIDE = 128
 _SPARE_LETTERS = 24
+_SMALL_SCALES = 0.25, 0.55
 VALIDATION_FAMILIES = ("STIXGeneral", "FiraGO", "Fira Mono")
 TUNING_FAMILIES = ("DejaVu Serif", "Noto Sans")
 TRAINING_FAMILIES = tuple(family for family in FAMILIES if family not in VALIDATION_FAMILIES)
@@ -42,29 +45,63 @@ class LetterSet(ImageSet):
 
     def picture(self, glyph: Glyph, across: float, down: float) -> np.ndarray:
         """The letter at a share of the way through the paper's range of positions."""
-        height, width = (round(side * SIDE / min(self.shape)) for side in self.shape)
-        x, y = across * (width - glyph.width + 6), down * (height - glyph.height + 20) - 20
-        canvas = Image.new("L", (width, height))
+        canvas = self._canvas()
+        x, y = across * (canvas.width - glyph.width + 6), down * (canvas.height - glyph.height + 20) - 20
         canvas.paste(Image.fromarray(glyph.ink), (round(x) + glyph.left, round(y) + glyph.top))
+        return self._fitted(canvas)
+
+    def _canvas(self) -> Image.Image:
+        """A black picture at the scale at which the glyphs are drawn."""
+        height, width = (round(side * SIDE / min(self.shape)) for side in self.shape)
+        return Image.new("L", (width, height))
+
+    def _fitted(self, canvas: Image.Image) -> np.ndarray:
         return np.asarray(canvas.resize(self.shape[::-1], Image.Resampling.BILINEAR))
 
 
-class LetterPairs(LetterSet):
-    """Training batches get a second letter wherever one fits, since an empty background teaches nothing."""
+class BusyLetters(LetterSet):
+    """Training batches with more in them than one large letter, since an empty background teaches nothing.
+
+    With `pairs`, a letter gets a second beside it where one fits. With `lines`, half of the pictures are lines of small
+    letters, whose narrow gaps an encoder must learn to keep open.
+    """
+
+    def __init__(self, families: Sequence[str], shape: Shape, pairs: bool, lines: bool) -> None:
+        super().__init__(families, shape)
+        self.pairs, self.lines = pairs, lines
 
     def draw(self, count: int, seed: Sequence[int], step: int) -> Batch:
-        batch = super().draw(count + _SPARE_LETTERS, seed, step)
-        (images, spare), cells = batch.images.split([count, _SPARE_LETTERS]), max(min(self.shape) // 16, 1)
+        small = count // 2 * self.lines
+        large = super().draw(count - small + _SPARE_LETTERS * self.pairs, seed, step)
+        images = self._paired(*large.images.split([count - small, _SPARE_LETTERS])) if self.pairs else large.images
+        if small:
+            rng = np.random.default_rng([*seed, step, 1])
+            images = torch.cat([images, as_batch([self._lines(rng) for _ in range(small)])])
+        return Batch(images, images)
+
+    def _paired(self, images: Tensor, spare: Tensor) -> Tensor:
+        cells = max(min(self.shape) // 16, 1)
         surroundings = max_pool2d(max_pool2d(images, cells), 3, 1, 1)
         overlap, best = (surroundings.flatten(1) @ max_pool2d(spare, cells).flatten(1).T).min(1)
-        images = torch.maximum(images, spare[best] * (overlap < 1).view(-1, 1, 1, 1))
-        return Batch(images, images, batch.names[:count])
+        return torch.maximum(images, spare[best] * (overlap < 1).view(-1, 1, 1, 1))
+
+    def _lines(self, rng: np.random.Generator) -> np.ndarray:
+        canvas, top = self._canvas(), 0
+        while top < 0.85 * canvas.height:
+            scale, left, tallest = rng.uniform(*_SMALL_SCALES), int(rng.integers(8)), 0
+            while left < 0.95 * canvas.width:
+                ink = Image.fromarray(self.glyphs[rng.integers(len(self.glyphs))].ink)
+                ink = ink.resize(
+                    (math.ceil(scale * ink.width), math.ceil(scale * ink.height)), Image.Resampling.BILINEAR
+                )
+                canvas.paste(ink, (left, top))
+                left, tallest = left + ink.width + int(rng.integers(2, 8)), max(tallest, ink.height)
+            top += tallest + int(rng.integers(6, 30))
+        return self._fitted(canvas)
 
 
-def letter_splits(shape: Shape, pairs: bool = False) -> Splits:
+def letter_splits(shape: Shape, pairs: bool = False, lines: bool = False) -> Splits:
     fitting = [family for family in TRAINING_FAMILIES if family not in TUNING_FAMILIES]
     parts = TRAINING_FAMILIES, fitting, TUNING_FAMILIES, VALIDATION_FAMILIES
-    training, fitted, tuning, validation = (
-        (LetterPairs if pairs else LetterSet)(families, shape) for families in parts
-    )
+    training, fitted, tuning, validation = (BusyLetters(families, shape, pairs, lines) for families in parts)
     return Splits(training, fitted, tuning, validation, "letters")

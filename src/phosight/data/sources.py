@@ -25,12 +25,14 @@ class DataSettings(Settings):
         "clip_seconds": {"video": True},
         "fps": {"video": True},
         "second_letter": {"data": LETTERS, "video": False},
+        "small_letters": {"data": LETTERS, "video": False},
     }
     data: str = LETTERS
     video: bool = False
     clip_seconds: float = Field(default=10, gt=0, le=3600)
     fps: float = Field(default=35, ge=1, le=1000)
     second_letter: bool = False
+    small_letters: bool = False
 
 
 @dataclass(frozen=True)
@@ -123,7 +125,7 @@ class Source:
         from phosight.data.letters import LetterSet, letter_splits
 
         if not self.settings.video:
-            return letter_splits(self.shape, self.settings.second_letter)
+            return letter_splits(self.shape, self.settings.second_letter, self.settings.small_letters)
         stills = letter_splits(self.shape)
         sets = {name: part for name, part in vars(stills).items() if isinstance(part, LetterSet)}
         moving = {name: MovingLetters(part, self._clip_length, self.settings.fps) for name, part in sets.items()}

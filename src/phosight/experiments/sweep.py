@@ -1,25 +1,35 @@
 """Many runs, one table. Finished runs are kept, so a sweep that is started again goes on where it stopped."""
 
+import contextlib
+import io
 import itertools
 import math
 import re
 from pathlib import Path
 from typing import Any
 
+import joblib
 import pandas as pd
+import torch
 
 from phosight.common import bounds, files
+from phosight.common.devices import pick_device
 from phosight.common.errors import PhosightError
 from phosight.common.processes import ProcessGroup
+from phosight.common.progress import progress
 from phosight.common.settings import given_only, normal_keys, read_toml
 from phosight.common.tables import write_frame
 from phosight.evaluation.pages import Section, write_page
 from phosight.model.assembly import build_simulator
 from phosight.model.setup import Setup, refuse_unapplied
-from phosight.runs.folder import Origin, Run
+from phosight.runs.folder import Origin, Run, is_vacant
 from phosight.training.train import settle_training, train_into
 
 RESULTS = "results.csv"
+_MOST_WORKERS = 8
+"""Each takes about 0.6 GB."""
+_WORTHWHILE_STEPS = 500
+"""Fewer steps than this, in all, take less time than starting other processes."""
 
 
 def settle_all(jobs: dict[str, dict[str, Any]], stated: dict[str, Any]) -> dict[str, Setup]:
@@ -34,10 +44,37 @@ def train_all(jobs: dict[str, Setup], out: Path, origin: Origin | None = None) -
     for setup in jobs.values():
         setup.config.limits.budget(setup.map, build_simulator(setup).scale)
     group = ProcessGroup.launched()
-    for name in list(jobs)[group.rank :: group.size]:
-        train_into(out / name, jobs[name], resume=True, origin=origin)
+    ours = {out / name: jobs[name] for name in list(jobs)[group.rank :: group.size]}
+    if group.size == 1:
+        _train_side_by_side(ours, origin)
+    for folder, setup in ours.items():
+        train_into(folder, setup, resume=True, origin=origin)
     group.wait()
     return {name: Run(out / name) for name in jobs}
+
+
+def _train_side_by_side(jobs: dict[Path, Setup], origin: Origin | None) -> None:
+    """Share PyTorch's threads out among whole runs, since a step is too small to keep several cores busy."""
+    waiting = {folder: setup for folder, setup in jobs.items() if is_vacant(folder) or not Run(folder).finished}
+    threads, setups = torch.get_num_threads(), waiting.values()
+    workers = min(threads, len(waiting), _MOST_WORKERS)
+    if workers < 2 or sum(setup.config.schedule.steps for setup in setups) < _WORTHWHILE_STEPS:
+        return
+    # A user's own objects stay in the user's process.
+    if any(setup.parts.given() or pick_device(setup.config.runtime.device).type != "cpu" for setup in setups):
+        return
+    with (
+        joblib.parallel_config("loky", inner_max_num_threads=threads // workers),
+        progress("runs", len(waiting)) as advance,
+    ):
+        calls = (joblib.delayed(_train_quietly)(folder, setup, origin) for folder, setup in waiting.items())
+        for _ in joblib.Parallel(workers, return_as="generator_unordered")(calls):
+            advance()
+
+
+def _train_quietly(folder: Path, setup: Setup, origin: Origin | None) -> None:
+    with contextlib.redirect_stderr(io.StringIO()):
+        train_into(folder, setup, resume=True, origin=origin)
 
 
 def plain_scores(run: Run) -> dict[str, Any]:

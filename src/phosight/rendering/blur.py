@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.ndimage import gaussian_filter1d
 from torch import Tensor, nn
 
 from phosight.implant.field import Shape, VisualField
@@ -27,6 +26,8 @@ class Blur(nn.Module):
 
 
 def _matrix(share_of_side: float, source: int, size: int) -> Tensor:
+    from scipy.ndimage import gaussian_filter1d
+
     shrink = resizing_matrix(source, size, "area").numpy()
     return torch.from_numpy(np.ascontiguousarray(gaussian_filter1d(shrink, min(share_of_side, 1) * source, axis=1)))
 

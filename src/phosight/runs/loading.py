@@ -37,7 +37,16 @@ ModelSource = files.PathLike | Model
 SCORING_ONLY = dict.fromkeys(["data", "task", "video", "clip_seconds"], "it says what is scored")
 """For `refusing`: settings that only scoring has a use for."""
 _TRAINING_ONLY = {*Schedule.model_fields, *Learning.model_fields, "precision", "viewer", "recipe", "loss", "penalties"}
-_TRAINING_ONLY |= {"networks", "decoder", "width", "scales", "second_letter", "depth", "boundary_weight"}
+_TRAINING_ONLY |= {
+    "networks",
+    "decoder",
+    "width",
+    "scales",
+    "second_letter",
+    "small_letters",
+    "depth",
+    "boundary_weight",
+}
 _OF_A_PATIENT = {
     "map",
     "field",

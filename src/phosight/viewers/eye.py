@@ -3,6 +3,7 @@
 It has no weights, so an encoder cannot teach it a code: only a percept that looks like the target scores well.
 """
 
+import math
 from functools import partial
 
 import torch
@@ -15,13 +16,17 @@ from phosight.encoders.patient import Patient
 from phosight.rendering.blur import Blur
 from phosight.viewers.base import Impression, Viewer
 
+_BLUR = 0.6
 _BLUR_RANGE = 0.75, 1.0, 1.35
-_CONTRAST, _MIDPOINT = 7.0, 0.4
+_CONTRAST, _MIDPOINT = 4.5, 0.35
+_DARK = 1 / (1 + math.exp(_CONTRAST * _MIDPOINT))
 
 
 class EyeSettings(Settings):
-    blur: float = Field(default=0.6, ge=0.1, le=4)
+    blur: float = Field(default=_BLUR, ge=0.1, le=4)
     """The middle of the range of blurs, in spacings between phosphenes."""
+    shades: bool = False
+    """Whether it looks for shades of grey, as in a photo, and not for bright shapes on black."""
 
 
 class Sight(nn.Module):
@@ -29,27 +34,41 @@ class Sight(nn.Module):
 
     full: Tensor
 
-    def __init__(self, patient: Patient, spacings: float = EyeSettings().blur) -> None:
+    def __init__(self, patient: Patient, spacings: float = _BLUR) -> None:
         super().__init__()
         sites, everything_on = patient.sites, patient.everything_on().cpu()
         self.blur = Blur(spacings * sites.spacing, sites.field, everything_on.shape[2:], sites.shape)
         light = self.blur(everything_on).flatten()[sites.pixel_index()[sites.usable]]
         self.register_buffer("full", light[light > 0.01 * light.max()].median().nan_to_num(1), persistent=False)
 
+    def light(self, percepts: Tensor) -> Tensor:
+        """The blurred percept, where 1 is the usual light of a patch with every electrode on."""
+        return self.blur(percepts).float() / self.full
+
     def forward(self, percepts: Tensor) -> Tensor:
-        response = torch.sigmoid(_CONTRAST * (self.blur(percepts).float() / self.full - _MIDPOINT))
-        dark = torch.sigmoid(torch.tensor(-_CONTRAST * _MIDPOINT)).item()
-        return (response - dark) / (1 - dark)
+        return (torch.sigmoid(_CONTRAST * (self.light(percepts) - _MIDPOINT)) - _DARK) / (1 - _DARK)
 
 
 class Eye(Viewer):
-    """People differ in how far they blur, so each step takes another blur from the range."""
+    """People differ in how far they blur, so each step takes another blur from the range.
+
+    Shapes are held to the sharp target, which teaches an encoder to keep gaps open. Shades are held to the target
+    under the same blur, since trying for detail that cannot be shown only adds false edges.
+    """
 
     Settings = EyeSettings
-    recipes = (Recipe({"steps": 1200, "decoder_phase": 0.4, "variation": 0.5, "temperature": 0.5}),)
+    recipes = (
+        Recipe({"steps": 1000, "decoder_phase": 0.35, "variation": 0.5, "temperature": 0.5}),
+        Recipe({"small_letters": True, "second_letter": False}),
+    )
 
     def look(self, percepts: Tensor, targets: Tensor, patient: Patient) -> Impression:
         spacings = self.settings.blur * _BLUR_RANGE[int(torch.randint(len(_BLUR_RANGE), (), device="cpu"))]
-        sight = patient.prepared(f"sight {1000 * spacings:.0f}", partial(Sight, patient, spacings))
-        seen, wanted = sight(percepts), self.task.picture(targets)
+        name, sites, wanted = f"{1000 * spacings:.0f}", patient.sites, self.task.picture(targets)
+        sight = patient.prepared(f"sight {name}", partial(Sight, patient, spacings))
+        if self.settings.shades:
+            blur = partial(Blur, spacings * sites.spacing, sites.field, sites.shape, sites.shape)
+            seen, wanted = sight.light(percepts), patient.prepared(f"blur {name}", blur)(wanted).float()
+        else:
+            seen = sight(percepts)
         return Impression(seen, wanted, self.task.picture_loss(seen, wanted))
