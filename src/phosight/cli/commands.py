@@ -161,14 +161,19 @@ def export(run: Encoder, out: Out, **flags: Any) -> None:
 
 
 @app.command()
+@with_flags("device")
 def studio(
-    runs: Annotated[list[str] | None, typer.Argument(metavar="[RUN]...", help="Default: those under runs/.")] = None,
-    port: Annotated[int | None, typer.Option(min=1, max=65535, help="Default: the first free from 7860.")] = None,
+    encoders: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ENCODER]...", help="Runs or names to open on; runs/ is also offered."),
+    ] = None,
+    port: Annotated[int | None, typer.Option(min=0, max=65535, help="Default: the first free from 7860.")] = None,
+    **flags: Any,
 ) -> None:
-    """See runs live in the browser, on this machine only."""
+    """See two encoders side by side in the browser, on this machine only."""
     from phosight.common.errors import require_extra
 
-    require_extra("studio", "gradio")
-    from phosight.studio.page import serve
+    require_extra("studio", "starlette", "uvicorn")
+    from phosight.studio.server import serve
 
-    serve(runs or [], port)
+    serve(encoders or [], port, **flags)

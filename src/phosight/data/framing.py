@@ -26,10 +26,14 @@ class Framing:
         """The pixels that a picture's shorter side needs, so that the window is not enlarged."""
         return round(max(shape) * max(self.zoom, 1))
 
+    def scale(self, picture: Image.Image, shape: Shape) -> float:
+        """The window's pixels for each pixel of the picture."""
+        return self.zoom * (min if self.fit else max)(shape[1] / picture.width, shape[0] / picture.height)
+
     def apply(self, picture: Image.Image, shape: Shape, shift: tuple[float, float] = (0, 0)) -> np.ndarray:
         """The window of a grey picture as float32 in [0, 1], moved right and up by `shift` times its own size."""
         rows, columns = shape
-        scale = self.zoom * (min if self.fit else max)(columns / picture.width, rows / picture.height)
+        scale = self.scale(picture, shape)
         across, left, right = _overlap(picture.width, columns, scale, shift[0])
         down, top, bottom = _overlap(picture.height, rows, scale, -shift[1])
         window = np.full(shape, self._levels(_border_median(picture), picture) if self.fit else 0, np.float32)

@@ -49,14 +49,19 @@ _QUANTITIES = {
 }
 
 
-def read_columns(path: PathLike, options: MapOptions) -> dict[str, Any]:
-    """The arguments of the `PhospheneMap` that a file describes."""
+def open_columns(path: PathLike, options: MapOptions) -> Columns:
+    """A map file's table, before any rows are chosen."""
     vocabulary = Vocabulary(map_headings.NAMES, options.column, "--column")
 
     def is_header(cells: list[str]) -> bool:
         return any(map(vocabulary.meanings(cells).issuperset, _POSITIONS))
 
-    columns = Columns(read_table(path, "map", is_header, _EXPECTED, options.sheet), vocabulary)
+    return Columns(read_table(path, "map", is_header, _EXPECTED, options.sheet), vocabulary)
+
+
+def read_columns(path: PathLike, options: MapOptions) -> dict[str, Any]:
+    """The arguments of the `PhospheneMap` that a file describes."""
+    columns = open_columns(path, options)
     map_rows.choose_rows(columns, options.where)
     bounds.check(len(columns.table.rows), bounds.ELECTRODES, f"electrodes in {columns.table.source}")
     return _Reader(columns, options).read()

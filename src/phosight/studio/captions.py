@@ -1,0 +1,33 @@
+"""The words under a percept, and the name of its download."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from phosight.model.model import Model
+
+
+def counted(model: Model, stimulation: np.ndarray) -> np.ndarray:
+    """How many electrodes are on, and how many of those have not dropped out."""
+    on = stimulation > 0
+    return np.array([on.sum(), (on & (model.simulator.map.gain > 0)).sum()])
+
+
+def caption(model: Model, counts: np.ndarray, moving: bool = False) -> dict[str, str]:
+    """For something `moving`, the counts are the largest of any frame."""
+    (on, working), choices = counts, model.config.choices
+    count = f"{'Up to ' * moving}{on} of {len(model.map)} on" + f", of which {working} work" * bool(working < on)
+    kind = f"a run of the {choices.encoder} encoder" if model.trained_on is not None else "untrained"
+    about = [
+        f"{model.name}: {kind}",
+        f"{choices.simulator} simulator",
+        f"{model.field.width:.3g}° by {model.field.height:.3g}°",
+        str(model.encoder.patient.budget),
+    ]
+    return {"count": count, "about": " ".join([" · ".join(about) + ".", model.encoder.note]).strip()}
+
+
+def download_name(source: str, encoder: str) -> str:
+    stem, name = (re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] for text in (Path(source).stem, encoder))
+    return f"{stem}-{name}-stimulation.csv"
