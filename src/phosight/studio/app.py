@@ -36,6 +36,7 @@ def build_app(encoders: list[str], device: str | None, folder: Path, worker: Exe
         Route("/choices", studio.choices),
         Route("/uploads", studio.upload, methods=["POST"]),
         Route("/view", studio.view, methods=["POST"]),
+        Route("/check", studio.check, methods=["POST"]),
         Route("/map", studio.map, methods=["POST"]),
         Route("/map-choices", studio.map_choices, methods=["POST"]),
         Route("/results/{key}", studio.result),
@@ -69,6 +70,11 @@ class _Studio:
         frame = b"".join([chunk async for chunk in _bounded(request, _FRAME_BYTES, "bytes in a camera frame")])
         lines = self._lines(request, self.viewer.views(controls, frame))
         return StreamingResponse(lines, media_type="application/x-ndjson")
+
+    async def check(self, request: Request) -> Response:
+        controls = ModelControls.parse(_described(request))
+        await self._work(request, lambda: self.catalogue.pair(controls))
+        return JSONResponse({})
 
     async def map(self, request: Request) -> Response:
         controls = ModelControls.parse(_described(request))

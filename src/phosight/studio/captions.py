@@ -18,9 +18,8 @@ def caption(model: Model, counts: np.ndarray, moving: bool = False) -> dict[str,
     """For something `moving`, the counts are the largest of any frame."""
     (on, working), choices = counts, model.config.choices
     count = f"{'Up to ' * moving}{on} of {len(model.map)} on" + f", of which {working} work" * bool(working < on)
-    kind = f"a run of the {choices.encoder} encoder" if model.trained_on is not None else "untrained"
     about = [
-        f"{model.name}: {kind}",
+        "Untrained and untuned" if model.trained_on is None else f"A run of the {choices.encoder} encoder",
         f"{choices.simulator} simulator",
         f"{model.field.width:.3g}° by {model.field.height:.3g}°",
         str(model.encoder.patient.budget),

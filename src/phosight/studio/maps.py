@@ -17,13 +17,13 @@ from phosight.studio.strip import data_url
 
 def file_choices(path: Path, reading: MapReading) -> dict[str, Any]:
     """The sheets, and the values of each column that says whose a row is. The view reports what cannot be read."""
-    sheets, participants = [], {}
+    sheets, participants = [], None
     with contextlib.suppress(PhosightError):
         if workbooks.is_workbook(path):
             sheets = [sheet.name for sheet in workbooks.read_sheets(path, None)]
         columns = open_columns(path, MapOptions.parse({"sheet": reading.sheet, "column": reading.column}))
-        for column in columns.each("participant"):
-            participants[column.heading] = list(dict.fromkeys(filter(None, columns.texts(column))))
+        texts = {column.heading: columns.texts(column) for column in columns.each("participant")}
+        participants = {heading: list(dict.fromkeys(filter(None, cells))) for heading, cells in texts.items()}
     return {"sheets": sheets, "participants": participants}
 
 

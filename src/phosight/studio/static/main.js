@@ -3,7 +3,7 @@
 import * as camera from "./camera.js";
 import {$, chooseInput, chooseMap, describe, form, gaze, refreshChoices, source} from "./controls.js";
 import {forgetMap, refreshMap} from "./map.js";
-import {Refusal, views} from "./requests.js";
+import {Refusal, ask, views} from "./requests.js";
 import * as screen from "./screen.js";
 
 const CHOICES_MS = 3000, GAZE_STEP = 0.025;
@@ -44,8 +44,11 @@ async function showViews(controls, frame, signal) {
 async function viewOnce(signal) {
   const controls = await describe();
   signal.throwIfAborted();
-  if (source() === "camera") return screen.showNothing({status: "The webcam is off."});
-  if (controls.word?.trim() === "") return screen.showNothing({status: "Type a word."});
+  const status = source() === "camera" ? "The webcam is off." : controls.word?.trim() === "" && "Type a word.";
+  if (status) {
+    await ask("check", controls.models, signal);  // A problem with the patient stays, with or without an input.
+    return screen.showNothing({status});
+  }
   gliding = true;
   const view = await showViews(controls, null, signal);
   gliding = false;

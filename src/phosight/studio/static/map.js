@@ -3,13 +3,15 @@
 import {$, describeModels, setOptions} from "./controls.js";
 import {ask} from "./requests.js";
 
+// A plot is slow, and the server does one thing at a time.
+const PERCEPTS_FIRST_MS = 250;
 let shown = null, work = new AbortController();
 
 function offer({sheets, participants}) {
   setOptions($("#sheet"), sheets, "Choose…");
   $("#sheet").parentElement.hidden = sheets.length < 2;
   const box = $("#participants"), key = JSON.stringify(participants);
-  if (box.dataset.key === key && box.children.length) return false;
+  if (!participants || (box.dataset.key === key && box.children.length)) return false;
   const wasChosen = [...box.querySelectorAll("select")].some(select => select.value);
   box.dataset.key = key;
   box.replaceChildren(...Object.entries(participants).map(([heading, values], index) => {
@@ -35,6 +37,7 @@ export async function refreshMap(changed) {
   const {signal} = work;
   try {
     if (controls.map_file && offer(await ask("map-choices", controls, signal))) return changed();
+    await new Promise(done => setTimeout(done, PERCEPTS_FIRST_MS));
     const {plot, summary} = await ask("map", controls, signal);
     signal.throwIfAborted();
     Object.assign($("#plot"), {src: plot, hidden: false});

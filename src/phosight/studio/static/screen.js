@@ -51,7 +51,7 @@ function setState({busy = false, progress = null, offered = busy, status = "", p
   for (const side of sides) side.querySelector("button").disabled = !offered;
   setText($("#status"), status);
   $("#problem").hidden = !problem;
-  setText($("[role=alert]"), problem ? problem[0].toUpperCase() + problem.slice(1) : "");
+  setText($("[role=alert]"), problem ?? "");
 }
 
 /** The controls have changed: what is on the screen goes, unless its successor comes at once. */
