@@ -132,17 +132,21 @@ def test_page_and_file_agree_with_encode_for_a_camera_sized_jpeg(page, home, tmp
     page.get_by_label("Implant").select_option("grid:20x20")
     settings = {"invert": True, "fit": True, "zoom": 2, "simulator": "cortical", "map": "grid:20x20"}
     assert_as_encode(page, "right", "dither", home / "photo.jpg", tmp_path, **settings)
+    page.get_by_label("Implant").select_option("argus2")
+    page.get_by_label("Simulator").select_option("")
+    settings |= {"map": "argus2", "simulator": "retinal"}
+    assert_as_encode(page, "right", "dither", home / "photo.jpg", tmp_path, **settings)
 
 
 def test_a_new_rule_run_with_y_down_appears_and_lends_its_patient(page, home, photos, tmp_path):
     patient = {"map": home / "map.csv", "y_down": True, "max_active": 9}
-    run = phosight.train(data=photos, encoder="sobel", out=tmp_path / "edges", **TINY | patient).path
-    shutil.copytree(run, home / "runs" / "edges")
-    page.get_by_label("Right encoder").select_option(label="edges")
+    run = phosight.train(data=photos, encoder="dither", out=tmp_path / "mine", **TINY | patient).path
+    shutil.copytree(run, home / "runs" / "mine")
+    page.get_by_label("Right encoder").select_option(label="mine")
     open_input(page, photo := home / "photo.jpg")
     assert_as_encode(page, "right", run, photo, tmp_path)
     assert_as_encode(page, "left", "threshold", photo, tmp_path, size=32, **patient)
-    expect(page.locator("#right .about")).to_have_text(re.compile("^A run of the sobel encoder.*at most 9 electrodes"))
+    expect(page.locator("#right .about")).to_have_text(re.compile("^A run of the dither encoder.*at most 9 electrodes"))
     open_map(page, home / "map.csv")
     assert_as_encode(page, "left", "threshold", photo, tmp_path, size=32, **patient)
     page.get_by_label("y axis").select_option(label="points up")
@@ -188,14 +192,15 @@ def test_a_workbook_is_read_by_sheet_participant_and_column(page, tmp_path):
 
 
 def test_a_video_plays_equals_encode_and_can_be_cancelled(page, home, tmp_path):
+    films = len(list((home / "private").rglob("a.mp4")))
     page.get_by_label("Simulator").select_option("cortical")
-    open_input(page, write_video(tmp_path / "long.mp4", range(0, 40_000, 40)))
+    open_input(page, write_video(tmp_path / "long.mp4", range(0, 80_000, 40)))
     expect(page.get_by_role("progressbar")).to_have_attribute("value", re.compile(r"^0\.\d"))
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("button", name="Download the left stimulation")).to_be_disabled()
     open_input(page, home / "clip.mp4")
     assert_as_encode(page, "right", "dither", home / "clip.mp4", tmp_path, simulator="cortical")
-    assert len(list((home / "private").rglob("a.mp4"))) <= 3 and not list((home / "private").rglob(".partial*"))
+    assert len(list((home / "private").rglob("a.mp4"))) == films + 1 and not list((home / "private").rglob(".partial*"))
     expect(page.get_by_role("checkbox", name="Fading")).to_be_checked()
     page.get_by_role("button", name="Pause").click()
     page.get_by_role("slider", name="Position").fill("0.2")

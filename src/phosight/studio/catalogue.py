@@ -9,6 +9,8 @@ from phosight.common import bounds
 from phosight.common.devices import Runtime, pick_device
 from phosight.common.errors import PhosightError
 from phosight.encoders import named_encoders
+from phosight.implant import cortex, retina
+from phosight.implant.arrays import DEVICES
 from phosight.implant.layouts import EXAMPLES
 from phosight.implant.map_options import MapOptions
 from phosight.model.model import Model
@@ -20,8 +22,13 @@ from phosight.studio.store import Store
 
 _RUNS = Path("runs")
 _FIRST_SHOWN = ("search", "threshold", "dither")
-_CONVENTIONS = ("angle_origin", "hemisphere", "cortex_model")
-_SIZED_LAYOUT = re.compile(r"[\w-]+:[\w ,=.-]+")
+_CONVENTIONS = {
+    "angle_origin": get_args(MapOptions.model_fields["angle_origin"].annotation),
+    "hemisphere": get_args(cortex.Hemisphere),
+    "cortex_model": get_args(cortex.CortexModel),
+    "eye": get_args(retina.Eye),
+}
+_SIZED_LAYOUT = re.compile(r"[\w -]+(:[\dxX ]+|, ?\w+=[\d.]+)(, ?\w+=[\d.]+)*")
 Pair = tuple[Model, Model]
 
 
@@ -39,13 +46,12 @@ class Catalogue:
     def choices(self) -> dict[str, Any]:
         runs, names = self._runs(), [name for name in named_encoders() if is_named(name)]
         first = [*(self.given or runs[:1]), *(name for name in _FIRST_SHOWN if name in names), *names]
-        conventions = {key: get_args(MapOptions.model_fields[key].annotation) for key in _CONVENTIONS}
         return {
             "runs": {run: _version(run) for run in runs},
             "names": names,
             "first": list(dict.fromkeys(first))[:2],
             "labels": _labels(runs),
-            "settings": {"implant": _layouts(), "simulator": list(SIMULATORS)} | conventions,
+            "settings": {"implant": _layouts(), "simulator": list(SIMULATORS)} | _CONVENTIONS,
             "upload_bytes": bounds.UPLOAD_BYTES,
         }
 
@@ -118,7 +124,7 @@ def _labels(runs: list[str]) -> dict[str, str]:
 
 
 def _layouts() -> list[str]:
-    return EXAMPLES.split(", ")
+    return [*EXAMPLES.split(", "), *DEVICES]
 
 
 def _version(encoder: str) -> float:

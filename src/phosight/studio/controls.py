@@ -20,6 +20,7 @@ _LABELS = {
     "clockwise": "Angles run",
     "hemisphere": "Hemisphere",
     "cortex-model": "Cortex model",
+    "eye": "Eye",
 }
 
 
@@ -34,6 +35,7 @@ class MapReading(Settings):
     clockwise: bool | None = None
     hemisphere: str | None = None
     cortex_model: str | None = None
+    eye: str | None = None
 
 
 class ModelControls(Settings):

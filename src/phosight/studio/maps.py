@@ -29,6 +29,8 @@ def file_choices(path: Path, reading: MapReading) -> dict[str, Any]:
 
 def described(model: Model) -> dict[str, str]:
     content = io.BytesIO()
-    plot_map(model.map, model.field).savefig(content, format="png", dpi=110)
+    plot_map(model.map, model.field, fibres=model.encoder.patient.simulator.fibres()).savefig(
+        content, format="png", dpi=110
+    )
     lines = [summary(model.map, model.field), *patient_notices(model.encoder.patient)]
     return {"plot": data_url(content.getvalue(), "image/png"), "summary": "\n".join(lines)}

@@ -6,7 +6,7 @@ export const form = document.querySelector("#controls");
 export const $ = selector => form.querySelector(selector);
 const field = name => form.elements[name];
 const OTHER_LAYOUT = "other layout", MAP_FILE = "map file";
-const CONVENTIONS = ["sheet", "y_down", "angle_origin", "clockwise", "hemisphere", "cortex_model"];
+const CONVENTIONS = ["sheet", "y_down", "angle_origin", "clockwise", "hemisphere", "cortex_model", "eye"];
 
 // Promises of uploaded files. One that was refused stays so until another file takes its place.
 const files = {input: null, map: null};
