@@ -37,8 +37,8 @@ def _say_table(table: Any, report: str) -> None:
 
 @app.command()
 @with_flags(
-    f"data task viewer {PATIENT} depth vgg encoder networks resolution estimator video sparsity {MAP_ERROR} "
-    "steps batch lr restarts seed init device resume set"
+    f"data task viewer {PATIENT} classes backbone depth vgg encoder networks resolution estimator video sparsity "
+    f"{MAP_ERROR} steps batch lr restarts seed init device resume set"
 )
 def train(
     config: Annotated[str | None, typer.Argument(metavar="[CONFIG.toml]", help="Settings; flags override.")] = None,

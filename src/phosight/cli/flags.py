@@ -36,6 +36,7 @@ FLAGS = {
     "rho": ("UM", "Width of a retinal streak. Default: 300."),
     "lam": ("UM", "Length of a retinal streak. Default: 500."),
     "task": ("|".join(TASKS), "What the percept should convey."),
+    "backbone": ("resnet18|none|FILE", "The mask task's frozen network: downloaded (the default), none, or a file."),
     "depth": ("1-5", "VGG-16 depth of the perceptual task."),
     "vgg": ("FILE", "VGG-16 as safetensors, instead of the download."),
     "encoder": ("|".join(ENCODERS), "A network, or a rule."),

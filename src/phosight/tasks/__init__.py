@@ -14,4 +14,5 @@ TASKS: "Registry[Task]" = Registry(
     perceptual="Perceptual",
     boundary="Boundary",
     print="Print",
+    mask="Mask",
 )
