@@ -1,6 +1,6 @@
 """The figures of docs/exam.md: acuity against people, and the `otsu` rule on folders of real print.
 
-python benchmarks/exam.py acuity
+python benchmarks/exam.py --trials 300 acuity
 python benchmarks/exam.py print --letters DIR --words DIR
 """
 

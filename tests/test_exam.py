@@ -139,7 +139,12 @@ def test_otsu_zooms_to_the_ink_wherever_it_is():
     pictures[0, 0, 2:14, 5:17], pictures[1, 0, 30:54, 34:58] = 0.3, 0.3
     assert encoder(pictures).sum(1).max() < 25
     encoder.dials["zoom"] = 0.95
-    assert encoder(pictures).sum(1).min() > 75
+    whole = encoder(pictures)
+    assert whole.sum(1).min() > 75
+    pictures[:, 0, 60:62, 20:32] = 0.3
+    assert not encoder(pictures).equal(whole)
+    encoder.dials["trim"] = 0.2
+    assert encoder(pictures).equal(whole)
 
 
 def test_a_rule_is_tuned_on_tuning_material_alone(signs_folder):
@@ -250,6 +255,7 @@ def opening(report):
 def test_a_runs_report_opens_with_what_was_trained_and_how_it_did(run):
     text = opening(run.report)
     assert "grid:8x8" in text and "at most 40 electrodes" in text
+    assert ">max_active<" in run.report.read_text() and not re.search(">(pulse_width|y_down)<", run.report.read_text())
     assert "In the likeness test" in text and "the dither rule" in text and "Chance is 0.00" in text
 
 

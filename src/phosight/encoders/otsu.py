@@ -8,18 +8,24 @@ from torch import Tensor
 from phosight.encoders.rule import Rule
 
 _CUTS = 32
-_LEAST_CONTRAST = 0.02
+_LEAST_CONTRAST = 0.01
 _STRAY_INK = 0.01
 _MOST_MAGNIFICATION = 8
 
 
 class Otsu(Rule):
-    """`zoom` is the share of the field that the ink is made to fill. At 0, everything stays where the camera saw it."""
+    """`zoom` is the share of the field that the ink is made to fill. At 0, everything stays where the camera saw it.
 
-    DIALS: ClassVar = {"zoom": (0, 0.85, 0.95, 1), "threshold": (0.5, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8)}
+    `trim` is the share of the ink that may be dropped at each side, if a gap parts it from the rest.
+    """
+
+    DIALS: ClassVar = {"zoom": (0, 0.85, 0.95, 1), "threshold": (0.5, 0.2, 0.3, 0.4, 0.6, 0.7, 0.8), "trim": (0, 0.2)}
 
     def picture(self, images: Tensor) -> Tensor:
         ink = _ink(images.float())
+        if trim := self.dials["trim"]:
+            ink = ink * _kept(ink.sum((1, 3)), trim)[:, None, :, None]
+            ink = ink * _kept(ink.sum((1, 2)), trim)[:, None, None]
         return _zoomed(ink, self.dials["zoom"]) if self.dials["zoom"] else ink
 
 
@@ -45,6 +51,19 @@ def _tones(images: Tensor) -> tuple[Tensor, Tensor]:
     return dark.gather(1, best)[..., None, None], light.gather(1, best)[..., None, None]
 
 
+def _kept(profile: Tensor, trim: float) -> Tensor:
+    """Along one axis, 0 for scraps beyond a gap, such as the sign's rim or a part of the next letter."""
+    passed, gap = _passed(profile), profile == 0
+    first = torch.where(gap & (passed < trim), passed, 0).amax(1, keepdim=True)
+    last = torch.where(gap & (passed > 1 - trim), passed, 1).amin(1, keepdim=True)
+    return ((passed > first) & (passed <= last)).float()
+
+
+def _passed(profile: Tensor) -> Tensor:
+    """The share of the ink up to and including each row or column."""
+    return profile.cumsum(1) / profile.sum(1, keepdim=True).clamp(min=1)
+
+
 def _zoomed(ink: Tensor, fill: float) -> Tensor:
     height, width = ink.shape[2:]
     (row, rows), (column, columns) = _extent(ink.sum((1, 3))), _extent(ink.sum((1, 2)))
@@ -54,7 +73,7 @@ def _zoomed(ink: Tensor, fill: float) -> Tensor:
 
 def _extent(profile: Tensor) -> tuple[Tensor, Tensor]:
     """The middle and the length of the ink along one axis, leaving out specks at either end."""
-    passed = profile.cumsum(1) / profile.sum(1, keepdim=True).clamp(min=1)
+    passed = _passed(profile)
     start, end = (passed <= _STRAY_INK).float().sum(1), (passed < 1 - _STRAY_INK).float().sum(1) + 1
     return (start + end) / 2, end - start
 

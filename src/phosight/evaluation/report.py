@@ -9,7 +9,10 @@ from torch import Tensor
 from phosight.evaluation.glossary import ARROWS, LOWER, meaning, with_direction
 from phosight.evaluation.pages import FIGURE_SIZE, Section, brightened, cell, write_page
 from phosight.evaluation.scoring import Evaluation
+from phosight.implant.map_error import MapError
+from phosight.implant.map_options import MapOptions
 from phosight.implant.map_view import plot_map
+from phosight.implant.pulses import Pulse
 from phosight.implant.usage import Usage
 from phosight.model.groups import OWN
 from phosight.model.model import Model
@@ -48,7 +51,7 @@ def write_report(path: Path, model: Model, evaluation: Evaluation, history: pd.D
     if "restarts" in evaluation.metrics:
         note = "The restart with the lowest loss on the tuning slice was kept."
         sections.append(Section("Restarts", note, pd.DataFrame(evaluation.metrics["restarts"])))
-    sections.append(Section("Settings", "Only those that apply to this run.", settings_table(model)))
+    sections.append(Section("Settings", "Those that are not in use are left out.", settings_table(model)))
     write_page(path, f"phosight run: {path.parent.name}", sections, [what_was_trained(model), standing])
 
 
@@ -83,7 +86,10 @@ def scores_table(evaluation: Evaluation) -> pd.DataFrame:
 
 
 def settings_table(model: Model) -> pd.DataFrame:
-    settings = model.config.applied_values()
+    # Ways to read a map, map error and the pulse are always set, and say nothing while they are not in use.
+    groups = MapOptions(), MapError(), *[Pulse()] * (not model.encoder.patient.budget.has_current)
+    idle = {key: value for group in groups for key, value in group.model_dump(mode="json").items()}
+    settings = {key: value for key, value in model.config.applied_values().items() if value != idle.get(key)}
     settings |= {f"tuned {name}": model.encoder.dials[name] for name in model.encoder.options}
     for key in settings.keys() & {"data", "map", "init", "vgg"}:
         # A page gets passed around, so it names files without their folders.
@@ -129,7 +135,12 @@ def _activity(history: pd.DataFrame) -> Figure:
     axes = figure.subplots()
     for restart, rows in history.groupby("restart"):
         axes.plot(rows["step"], 100 * rows["active"], ".-", label=f"restart {restart}")
-    axes.set(title="Electrodes in use", xlabel="step", ylabel="active electrodes (%)", ylim=(0, None))
+    axes.set(
+        title="Electrodes in use",
+        xlabel="step",
+        ylabel="active electrodes (%)",
+        ylim=(0, 110 * history["active"].max() + 1),
+    )
     if 1 < history["restart"].nunique() <= 10:
         axes.legend(fontsize=8)
     return figure

@@ -74,7 +74,7 @@ def sit(model: Model, test: EyeTest, split: Split, count: int, *, quick: bool = 
     sites = sites_of(model)
     trials = test.trials(sites, split, count)
     examples = [trials[index] for index in np.unique(np.linspace(0, len(trials) - 1, _EXAMPLES).astype(int))]
-    tuning_count = min(TUNING_TRIALS, count) if quick else max(TUNING_TRIALS, count // 3)
+    tuning_count = min(TUNING_TRIALS, count) if quick else max(TUNING_TRIALS, count // 2)
     with tuned(model, test, lambda: test.trials(sites, "tuning", tuning_count)) as dials:
         marks = _marks_by_blur(model, test, trials, test.blurs[:1] if quick else test.blurs)
         darkness = _darkness(model, test.controls(sites, split, min(count, BLOCK)))
