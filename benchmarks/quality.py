@@ -1,127 +1,88 @@
-"""The quality figures of docs/results.md. Usage: quality.py OUT BSDS500 CAMVID [SECTION ...]
+"""The quality figures of docs/results.md. Usage: quality.py OUT DATA [SECTION[:SEEDS] ...]
 
-A task's section takes a number of seeds, as in `letters:1`.
-Finished runs under OUT are reused, so this can be stopped and started again.
+DATA holds the folders bsds500, street-letters and street-words. Finished runs and exams under OUT are reused, so this
+can be stopped and started again.
 """
 
+import json
 import sys
 from pathlib import Path
+from typing import Any
 
-import numpy as np
+import pandas as pd
 
 import phosight
-from phosight.common.files import write
-from phosight.experiments.sweep import train_all
-from phosight.implant.map_files import map_csv
 
-OUT, BSDS500, CAMVID = Path(sys.argv[1]), sys.argv[2], sys.argv[3]
-TASKS = {
-    "letters": {},
-    "photos": {"data": BSDS500},
-    "capped": {"data": BSDS500, "max_active": "10%"},
-    "perceptual": {"data": BSDS500, "task": "perceptual"},
-    "boundaries": {"data": CAMVID, "task": "boundary", "max_active": "20%"},
-    "cortical": {"simulator": "cortical"},
-}
-MAP_ERROR = {"position_error": 0.25, "gain_drift": 0.2, "failure": 0.1}
-# For each task, what is taken out in turn.
-INGREDIENTS = {
-    "letters": {
-        "straight-through": {"estimator": "ste"},
-        "no-diffusion": {"diffusion_phases": 1},
-        "no-prior": {"prior": 0},
-        "adam": {"optimiser": "adam", "lr": 5e-3},
-        "no-decoder-phase": {"decoder_phase": 0},
-        "little-decay": {"weight_decay": 0.01},
-        "one-letter": {"second_letter": False},
-    },
-    "capped": {
-        "no-cap": {"knows_cap": False},
-        "no-map": {"knows_map": False},
-        "warm": {"temperature": 0.7},
-        "no-decoder-phase": {"decoder_phase": 0},
-    },
-    "boundaries": {"no-slopes": {"slopes": False}},
-    "cortical": {"no-thresholds": {"knows_thresholds": False}, "no-decoder-phase": {"decoder_phase": 0}},
-}
+OUT, DATA = Path(sys.argv[1]), Path(sys.argv[2])
+RULES = ["otsu", "threshold", "dither"]
+CLEAN = "letters,words"
+SHOWN = ["test", "map", "encoder", "score", "low", "high", "trials", "clearly_wrong", "dark_without_text"]
 
 
-def show(name: str, scores: dict[str, object]) -> None:
-    print(name, {key: round(value, 5) for key, value in scores.items() if isinstance(value, float)}, flush=True)
+def trained(name: str, seeds: int, init: str | None = None, **settings: Any) -> list[phosight.Run]:
+    """With `init`, each run takes the head of that run of its seed, which does not depend on the map."""
+    runs = []
+    for seed in range(seeds):
+        start = {"init": OUT / f"{init}-{seed}", "head_phase": 0, "steps": 900} if init else {}
+        runs.append(phosight.train(out=OUT / f"{name}-{seed}", seed=seed, resume=True, **settings, **start))
+    return runs
 
 
-def trained(name: str, **settings: object) -> phosight.Run:
-    run = phosight.train(out=OUT / name, resume=True, **settings)
-    show(name, run.metrics)
-    return run
+def examine(name: str, encoders: list[Any], **options: Any) -> None:
+    folder = OUT / "exams" / name
+    if not (folder / "results.csv").exists():
+        phosight.exam(encoders, out=folder, **options)
+    table = pd.read_csv(folder / "results.csv")
+    columns = [column for column in table if column in SHOWN or column.startswith("blurs")]
+    print(f"\n{name}\n{table[columns].to_string(index=False, float_format='{:.3f}'.format)}", flush=True)
 
 
-def task(name: str, seeds: int = 3) -> None:
-    results = phosight.compare(trained(name, **TASKS[name]), screen=True, seeds=seeds)
-    show(f"{name}, screening", results["screening"])
-    for encoder, scores in results["encoders"].items():
-        show(f"{name}, {encoder}", scores)
+def printed(seeds: int) -> list[phosight.Run]:
+    return trained("print", seeds, data="print")
 
 
-def irregular_map() -> None:
-    trained("quadrant", map="quadrant:650", steps=400)
-    trained(
-        "quadrant-linear",
-        map="quadrant:650",
-        steps=400,
-        networks="paper",
-        decoder="fast",
-        recipe="default",
-        estimator="ste",
-        optimiser="adam",
+def street(seeds: int) -> None:
+    words, letters = (
+        {"data": DATA / name, "tests": "text", "trials": 400} for name in ("street-words", "street-letters")
+    )
+    examine("street-words", [*printed(seeds), "otsu"], **words)
+    examine("street-letters", [*trained("print-49", seeds, "print", data="print", map="grid:7x7"), "otsu"], **letters)
+    examine("street-letters-196", ["otsu"], map="grid:14x14", **letters)
+
+
+def clean(seeds: int) -> None:
+    examine("clean", [*printed(seeds), *trained("letters", seeds), *RULES], tests=CLEAN)
+
+
+def cortical(seeds: int) -> None:
+    printed(seeds)
+    runs = trained("cortical-print", seeds, "print", data="print", simulator="cortical")
+    examine("cortical", [*runs, *trained("cortical-letters", seeds, simulator="cortical"), *RULES], tests=CLEAN)
+
+
+def photos(seeds: int) -> None:
+    examine(
+        "photos", [*trained("photos", seeds, data=DATA / "bsds500"), "dither"], data=DATA / "bsds500", tests="photos"
     )
 
 
-def map_files() -> None:
-    """Maps of three sizes, each trained with nothing but its file."""
-    rng = np.random.default_rng(0)
-    maps = {
-        "map-24": phosight.PhospheneMap(rng.uniform(2, 11, 24), rng.uniform(2, 9, 24)),
-        "map-96": phosight.open_map("utah:1"),
-        "map-5000": phosight.PhospheneMap(*rng.uniform(-10, 10, (2, 5000))),
-    }
-    for name, phosphenes in maps.items():
-        write(OUT / f"{name}.csv", map_csv(phosphenes))
-        trained(name, map=OUT / f"{name}.csv")
+def moved(seeds: int) -> None:
+    """Runs that are moved to another map or to half their cap, beside runs that were trained there."""
+    printed(seeds)
+    words = {"data": DATA / "street-words", "tests": "text", "trials": 400}
+    there = trained("print-900", seeds, "print", data="print", map="grid:30x30")
+    examine("moved-map", [*printed(seeds), *there], map="grid:30x30", **words)
+    capped = [trained(f"print-cap{cap}", seeds, "print", data="print", max_active=cap) for cap in (200, 100)]
+    examine("moved-cap", [*capped[0], *capped[1]], max_active=100, **words)
 
 
-def map_error() -> None:
-    for name, error in (("short-letters-everything", {}), ("short-tolerant", MAP_ERROR)):
-        run = trained(name, steps=400, **error)
-        show(f"{name}, exact map", phosight.evaluate(run, **dict.fromkeys(MAP_ERROR, 0)))
-        show(f"{name}, wrong map", phosight.evaluate(run, **MAP_ERROR))
+def learned_viewer(seeds: int) -> None:
+    for name, settings in {"letters": {}, "photos": {"data": DATA / "bsds500"}}.items():
+        for run in trained(f"learned-{name}", seeds, viewer="learned", **settings):
+            print(run.path.name, json.dumps(run.metrics), flush=True)
 
 
-def ingredients() -> None:
-    """`torchrun` may share these out."""
-    jobs = {
-        f"short-{name}-{without}": TASKS[name] | change | {"steps": 400}
-        for name, changes in INGREDIENTS.items()
-        for without, change in ({"everything": {}} | changes).items()
-    }
-    for name, run in train_all(jobs, OUT).items():
-        show(name, run.metrics)
-
-
-def canny() -> None:
-    trained("boundaries-canny", encoder="canny", **TASKS["boundaries"])
-
-
-def video() -> None:
-    clips = {"simulator": "cortical", "video": True, "steps": 800}
-    still = trained("video-still", simulator="cortical", fps=10, steps=800)
-    trained("video-still-decoder", init=still.path, memory=False, decoder_phase=1, **clips)
-    trained("video-learned", **clips)
-    trained("video-rule", encoder="threshold", **clips)
-
-
-SECTIONS = {"irregular-map": irregular_map, "map-error": map_error, "ingredients": ingredients, "video": video}
-SECTIONS |= {"map-files": map_files, "canny": canny}
-for section in sys.argv[4:] or [*TASKS, *SECTIONS]:
-    name, _, count = section.partition(":")
-    task(name, int(count or 3)) if name in TASKS else SECTIONS[name]()
+SECTIONS = {each.__name__.replace("_", "-"): each for each in (street, clean, cortical, photos, moved, learned_viewer)}
+for section in sys.argv[3:] or SECTIONS:
+    title, _, count = section.partition(":")
+    SECTIONS[title](int(count or 3))

@@ -1,5 +1,7 @@
 """The command line. It turns flags into calls and errors into one line, and has no logic of its own."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -10,6 +12,9 @@ from phosight.common.threads import brief_spin
 
 
 def main() -> None:
+    # Importing PyTorch makes a million objects that all stay, and the collector would walk them again and again.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     notices = logging.getLogger("phosight")
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)

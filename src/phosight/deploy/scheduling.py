@@ -66,7 +66,7 @@ def schedule(
     settings = given_only(settings)
     options = ScheduleOptions.parse({key: settings.pop(key) for key in ScheduleOptions.model_fields if key in settings})
     stated = {key: settings.pop(key) for key in Limits.model_fields if key in settings}
-    for key in sorted(settings.keys() & _PERCEPT_ONLY):
+    if key := min(settings.keys() & _PERCEPT_ONLY, default=None):
         raise PhosightError(f"{key} would have no effect here: it changes the percept, not the pulses")
     source = files.existing(stimulation, "stimulation table")
     of_run = run_files(map) if isinstance(map, str | os.PathLike) else []

@@ -105,14 +105,14 @@ def _subject(run: files.PathLike, given: dict[str, Any], parts: Parts, out: file
             Path(out).expanduser() / str(run), settle_training(given | {"encoder": run}, parts), resume=True
         )
     subject = Run(run)
-    for key in sorted(given.keys() - {"device"}):
+    if key := min(given.keys() - {"device"}, default=None):
         raise PhosightError(f"{key} cannot be changed: every encoder in a comparison gets the run's own settings")
     for role, name in subject.manifest.own_parts.items():
         if role not in parts.given() and not (role == "simulator" and subject.config.choices.simulator != OWN):
             raise PhosightError(
                 f"{subject.path} was trained with your own {role}: pass it to compare too, as {role}={name}"
             )
-    for role in sorted(parts.given().keys() - subject.manifest.own_parts.keys()):
+    if role := min(parts.given().keys() - subject.manifest.own_parts.keys(), default=None):
         raise PhosightError(
             f"{subject.path} was trained without your own {role}, so a comparison with it would be unfair"
         )

@@ -176,6 +176,7 @@ def _completed(stated: Mapping[str, Any], members: Members, phosphenes: Phosphen
     if members.encoder is PaperEncoder:
         by_map["linear_head"] = not fits_grid_head(phosphenes, field, size)
     facts = members.facts() | {"capped": Limits.select(stated).capped, "own_loss": parts.loss is not None}
+    facts["photos"] = data.data not in GENERATED
     rules = [
         Recipe(by_map),
         *recipes.FIRST,

@@ -86,7 +86,7 @@ def open_model(
 ) -> Model:
     """`load`, for a caller that is `refusing` some settings, each for a reason."""
     parts, given = Parts.split(changes)
-    for key in sorted({*given, *parts.given()} & (refusing or {}).keys()):
+    if key := min({*given, *parts.given()} & (refusing or {}).keys(), default=None):
         raise PhosightError(f"{key} would have no effect here: {(refusing or {})[key]}")
     if isinstance(source, Model) and not given and not parts.given():
         return source
@@ -133,7 +133,7 @@ def _run_folder(source: files.PathLike) -> files.PathLike:
 def _named(name: str, given: dict[str, Any], parts: Parts, earlier: Model | None = None) -> Model:
     if ENCODERS[name].needs_training:
         raise PhosightError(f"the {name} encoder must be trained first: phosight train --encoder {name}")
-    for key in sorted({*given, *parts.given().keys() - {"decoder"}} & {*_TRAINING_ONLY, "encoder"}):
+    if key := min({*given, *parts.given().keys() - {"decoder"}} & {*_TRAINING_ONLY, "encoder"}, default=None):
         raise PhosightError(f"{key} would have no effect here: {name} is used as it is, without training")
     if earlier is None:
         # A named encoder's map is the paper's whatever the simulator, so that names compare alike.
@@ -235,7 +235,7 @@ def changed_setup(config: Config, phosphenes: PhospheneMap, given: Mapping[str, 
             del inherited[key]
     if "map" not in given:
         reading = MapOptions.model_fields.keys() - type(config.simulation).model_fields.keys()
-        for key in sorted(given.keys() & reading):
+        if key := min(given.keys() & reading, default=None):
             raise PhosightError(f"{key} says how to read a map, so it needs --map")
         return settle(given, parts, inherited, phosphenes)
     same_file = (

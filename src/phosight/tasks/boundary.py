@@ -53,8 +53,8 @@ class BoundaryScorer(Scorer):
 class Boundary(Task):
     Settings, Scorer = BoundarySettings, BoundaryScorer
     recipes = (
-        Recipe({"prior": 0, "slopes": True, "wide_view": True, "temperature": 0.7, "steps": 2600}),
-        Recipe({"spatial": 1}, when={"viewer": "learned"}),
+        Recipe({"prior": 0, "slopes": True, "wide_view": True, "temperature": 0.7}),
+        Recipe({"spatial": 1, "steps": 2600}, when={"viewer": "learned"}),
     )
     labelled, main_score, higher_is_better, first_logit = True, "auc", True, -0.4
 

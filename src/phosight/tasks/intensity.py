@@ -1,7 +1,8 @@
 """Convey the image itself."""
 
+from phosight.common.registry import Recipe
 from phosight.tasks.base import Task
 
 
 class Intensity(Task):
-    pass
+    recipes = (Recipe({"shades": True, "blur": 0.8}, when={"photos": True}),)

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from phosight.common.settings import Settings
 from phosight.networks.vgg import MODULES_AT_DEPTH, standardise, vgg_features
-from phosight.tasks.base import Task
+from phosight.tasks.intensity import Intensity
 
 _PATCH = 32
 _PIXEL_SHARE = 0.25
@@ -20,7 +20,7 @@ class PerceptualSettings(Settings):
     decoder: str = "fast"
 
 
-class Perceptual(Task):
+class Perceptual(Intensity):
     """VGG-16 costs far more than our networks, so beside them its loss is estimated on one random patch a step."""
 
     Settings = PerceptualSettings

@@ -114,7 +114,8 @@ def _require_same(earlier: Run, setup: Setup) -> None:
     differing = [key for key in {**before, **now} if key in keys and before.get(key) != now.get(key)]
     if earlier.started and map_csv(earlier.map) != map_csv(migrations.migrate_map(setup.map, earlier.manifest.legacy)):
         differing.append("map")
-    for key in differing:
+    if differing:
+        key = differing[0]
         raise PhosightError(f"{earlier.path} began with another {key} ({before.get(key, 'none')}); use a new --out")
 
 
