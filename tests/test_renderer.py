@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch.nn import functional
 
 import phosight
+from phosight.rendering.renderer import Renderer
 
 FIELD = (-4, 6, -3, 3)
 
@@ -85,3 +86,12 @@ def test_paper_map_is_place_multiply_convolve():
 def test_a_tiny_phosphene_keeps_its_light_wherever_it_falls(x, y):
     simulator = phosight.GaussianSimulator(phosight.PhospheneMap([x], [y], 0.05), 16, (-8, 8, -8, 8))
     assert float(simulator(torch.ones(1, 1)).sum()) == pytest.approx(2 * np.pi * 0.05**2, rel=1e-3)
+
+
+@pytest.mark.parametrize("sampling", ["point", "area"])
+def test_the_quick_backward_pass_for_changing_sizes(sampling):
+    patient = phosight.PhospheneMap([0.3, 2.1], [-1, 0.7], 1)
+    renderer = Renderer(patient, patient.view(FIELD), (9, 14), sampling, torch.float64)
+    for sigma in ([[0.6, 0.9]], [[0.6, 0.9], [0.8, 0.4]]):
+        inputs = [torch.tensor(each, dtype=torch.float64, requires_grad=True) for each in ([[0.5, 1], [2, 0.1]], sigma)]
+        assert torch.autograd.gradcheck(renderer, inputs, atol=1e-6, fast_mode=True)

@@ -15,12 +15,11 @@ from phosight.common.devices import full_precision
 from phosight.common.errors import PhosightError
 from phosight.implant.field import Resolution, VisualField
 from phosight.implant.phosphene_map import PhospheneMap
+from phosight.rendering.profiles import RoundTiles, distances, profiles, sum_over_slots
 from phosight.rendering.tiling import REACH, enumerate_repeats, plan_tiles
 
 # Beads this far apart, in units of their own blur, leave a ripple of 2e-5.
 _BEAD_PITCH = 1.3
-# Far tails are held here, since arithmetic on numbers that underflow is many times slower.
-_FARTHEST = 5.0
 
 
 def _reuse_freed_memory() -> None:
@@ -92,9 +91,10 @@ class Renderer(nn.Module):
             if sigma is None:
                 lit_rows = self.rows * peak.transpose(2, 3).contiguous()
                 tiles = torch.bmm(lit_rows.flatten(1, 2), self.columns).unflatten(1, (-1, self.side))
+            elif self.elongated or nudge is not None or not torch.is_grad_enabled():
+                tiles = sum_over_slots(self._profiles(sigma, nudge), peak * self.weight)
             else:
-                rows, columns = self._profiles(sigma, nudge)
-                tiles = rows.transpose(2, 3) @ (columns * (peak * self.weight))
+                tiles = RoundTiles.apply(self.offset, self._width(sigma), peak * self.weight, self.sampling == "area")
         if len(self.overflow_tile):
             tiles, overflow = tiles.split([math.prod(self.grid), len(self.overflow_tile)])
             tiles = self._add_overflow(tiles, overflow)
@@ -114,18 +114,18 @@ class Renderer(nn.Module):
         gathered = values.index_select(1, self.owner.flatten()).unflatten(1, self.owner.shape)
         return gathered.transpose(0, 1).contiguous()[..., None]
 
-    def _profiles(self, sigma: Tensor, nudge: Tensor | None) -> tuple[Tensor, ...]:
+    def _width(self, sigma: Tensor) -> Tensor:
+        """Each slot's sigma in pixels, along each axis."""
+        return self._slots(sigma) * self.per_degree
+
+    def _profiles(self, sigma: Tensor, nudge: Tensor | None) -> Tensor:
         """Each slot's Gaussian along the rows and along the columns of its tile."""
-        width, offset = self._slots(sigma) * self.per_degree, self.offset
+        width, offset = self._width(sigma), self.offset
         if self.elongated:
             offset = offset - self.bead * width
         if nudge is not None:
             offset = offset - self._slots(nudge).transpose(0, 1)[:, :, None] * self.per_degree
-        distance = (offset * (math.sqrt(0.5) / width)).clamp_(-_FARTHEST, _FARTHEST)
-        if self.sampling == "point":
-            return (distance * distance).neg_().exp_().unbind()
-        edges = distance.erf()
-        return ((edges[..., 1:] - edges[..., :-1]) * (math.sqrt(math.pi / 2) * width)).unbind()
+        return profiles(distances(offset, width), width, self.sampling == "area")
 
 
 def _beads(elongation: np.ndarray, orientation: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
