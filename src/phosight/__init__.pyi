@@ -4,6 +4,7 @@ from .deploy.encoding import encode as encode
 from .deploy.onnx_export import export as export
 from .deploy.scheduling import schedule as schedule
 from .deploy.simulating import simulate as simulate
+from .deploy.spelling import spell as spell
 from .deploy.stream import Stream as Stream
 from .evaluation.scoring import evaluate as evaluate
 from .exams.running import exam as exam

@@ -110,6 +110,18 @@ def schedule(
     _say(f"wrote {phosight.schedule(stimulation, map=map, out=out, **flags)} and a report beside it")
 
 
+@app.command()
+@with_flags(f"trace pace dwell {MAP} simulator {LIMITS} resolution white overwrite device set")
+def spell(
+    text: Annotated[str, typer.Argument(metavar="TEXT|IMAGE")],
+    map: Annotated[str, typer.Option("--map", metavar="FILE|LAYOUT|RUN", help="The patient.")],
+    out: Out,
+    **flags: Any,
+) -> None:
+    """Show a text over time, as many letters at once as the map can carry."""
+    _say(f"wrote {phosight.spell(text, map=map, out=out, **flags)} and the video beside it")
+
+
 @app.command("map")
 @with_flags(f"{MAP} {SIMULATOR} {LIMITS} overwrite device set")
 def describe_map(

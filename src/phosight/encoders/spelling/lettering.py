@@ -15,9 +15,9 @@ from phosight.encoders.placing import placer_for
 from phosight.encoders.spelling.clarity import clarity
 from phosight.encoders.spelling.poses import Pose, drawn, line_width
 
-CARRIED = 0.6
+CARRIED = 0.8
 """The least clarity of a letter that the map carries."""
-_CLEAR_IN_A_WORD, _CLEAR_ENOUGH = 0.85, 1.1
+_CLEAR_IN_A_WORD, _CLEAR_ENOUGH = 0.84, 1.1
 _MOST_AT_ONCE = 12
 _TRIAL_LETTERS = "SEAMBRONGKHD"
 _PEN_IN_SPACINGS, _PEN_IN_WIDTHS = 0.8, 0.18
@@ -113,7 +113,9 @@ class Lettering(nn.Module):
 
     def _nudged(self, pose: Pose, reach: float, rng: np.random.Generator) -> Pose:
         step = min(self.spacing, pose.width)
-        return Pose(*(pose + reach * rng.normal(0, [0.4 * step, 0.4 * step, 0.12 * pose.width, 0.12 * pose.height, 0.1])))
+        return Pose(
+            *(pose + reach * rng.normal(0, [0.4 * step, 0.4 * step, 0.12 * pose.width, 0.12 * pose.height, 0.1]))
+        )
 
     def _in_proportion(self, pose: Pose, letters: int) -> Pose:
         """People know letters only within some range of shapes."""
