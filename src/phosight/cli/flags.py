@@ -95,7 +95,7 @@ FLAGS = {
     "trials": ("N", "Trials in each test. Default: 200."),
     "split": ("validation|tuning", "The material to score. Choose settings on tuning."),
     "seeds": ("N", "Seeds for each encoder. Default: 3."),
-    "rules": ("A,B", "Default: every encoder that needs no training."),
+    "rules": ("A,B", "Default: every encoder that needs no training, but for text."),
     "screen": (SWITCH, "Give each rule a short run, and train only the best in full."),
     "with_simulator": (SWITCH, "Also put the percept in the graph."),
     "set": ("KEY=VALUE", "Any other setting; see docs/training.md. May be repeated."),

@@ -1,7 +1,7 @@
 """Images, folders and videos to stimulation and percepts."""
 
-import functools
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ from phosight.implant.stimulation_tables import stimulation_writer
 from phosight.model.model import Model
 from phosight.runs.loading import SCORING_ONLY, ModelSource, open_model
 
-STIMULI = "stimuli.csv"
+STIMULI, READINGS = "stimuli.csv", "readings.csv"
 _AT_ONCE = 16
 
 
@@ -80,21 +80,25 @@ def _encode_stills(model: Model, source: Path, out: files.PathLike, options: Enc
     if not paths:
         raise PhosightError(f"folder {source} holds no images")
     frames = [path.relative_to(source).as_posix() if source.is_dir() else path.name for path in paths]
-    names, reading = percept_names(frames), options.model_dump(include={"zoom", "fit", "invert", "input_range"})
-    read = functools.partial(images.read_image, shape=model.encoder.shape, **reading)
+    names, framing = percept_names(frames), Framing(options.zoom, options.fit, options.invert)
+
+    def read(path: Path) -> torch.Tensor:
+        picture = images.open_grey(path, model.encoder.detail(framing), options.input_range)
+        return torch.from_numpy(model.encoder.view(picture, framing))[None, None]
+
     with (
-        output_folder(out, [*names, STIMULI, STIMULATION], options.overwrite, [*paths, *tables]) as folder,
-        stimulation_writer(folder / STIMULATION, model.map.names) as add_row,
+        output_folder(out, [*names, *_tables(model)], options.overwrite, [*paths, *tables]) as folder,
+        _row_writer(folder, model) as add_row,
         ThreadPoolExecutor(torch.get_num_threads()) as pool,
         progress("encoding", len(paths), show=len(paths) > 100) as advance,
     ):
         for start in range(0, len(paths), _AT_ONCE):
             part = slice(start, start + _AT_ONCE)
-            stimulation, _, seen, _ = model.still(torch.cat(list(pool.map(read, paths[part]))).to(model.device))
+            stimulation, _, seen, state = model.still(torch.cat(list(pool.map(read, paths[part]))).to(model.device))
             percepts = images.as_bytes(seen, options.white or 1)
             list(pool.map(images.write_png, [folder / name for name in names[part]], percepts))
-            for frame, values in zip(frames[part], stimulation.numpy(force=True), strict=True):
-                add_row(frame, values)
+            for index, values in enumerate(stimulation.numpy(force=True)):
+                add_row(frames[start + index], values, model.encoder.readings(state.get("encoder"), index))
                 advance()
         _write_stimuli(folder, zip(names, frames, strict=True), model, percepts.shape[2], options)
 
@@ -106,10 +110,10 @@ def _encode_video(model: Model, source: Path, out: files.PathLike, options: Enco
         raise PhosightError(f"input_range is for still pictures, and {source} is none")
     gaze = Gaze(options.gaze, options.gaze_offset, options.gaze_column) if options.gaze else None
     stream, name = Stream(model), f"{source.stem}.mp4"
-    side = Framing(options.zoom).detail(model.encoder.shape)
+    side = model.encoder.detail(Framing(options.zoom))
     with (
-        output_folder(out, [name, STIMULI, STIMULATION], options.overwrite, [source, *tables]) as folder,
-        stimulation_writer(folder / STIMULATION, model.map.names) as add_row,
+        output_folder(out, [name, *_tables(model)], options.overwrite, [source, *tables]) as folder,
+        _row_writer(folder, model) as add_row,
         video.video_writer(folder / name) as add_picture,
         progress("encoding", None) as advance,
     ):
@@ -120,10 +124,30 @@ def _encode_video(model: Model, source: Path, out: files.PathLike, options: Enco
             if options.side_by_side:
                 shown = Image.fromarray((255 * seen.image).round().astype(np.uint8))
                 picture = np.hstack([images.fit(shown, picture.shape), picture])
-            add_row(f"{frame.time:.6f}", seen.stimulation)
+            add_row(f"{frame.time:.6f}", seen.stimulation, seen.readings)
             add_picture(picture, frame.time)
             advance()
         _write_stimuli(folder, [(name, source.name)], model, seen.percept.shape[1], options)
+
+
+def _tables(model: Model) -> list[str]:
+    return [STIMULI, STIMULATION, *[READINGS] * bool(model.encoder.reads)]
+
+
+@contextlib.contextmanager
+def _row_writer(folder: Path, model: Model) -> Iterator[Callable[[str, np.ndarray, Mapping[str, Any]], None]]:
+    """Yield a function that adds a frame's stimulation, and whatever the encoder read in that frame."""
+    rows = [["frame", *model.encoder.reads]]
+    with stimulation_writer(folder / STIMULATION, model.map.names) as add_stimulation:
+
+        def add(frame: str, stimulation: np.ndarray, readings: Mapping[str, Any]) -> None:
+            add_stimulation(frame, stimulation)
+            if readings:
+                rows.append([frame, *readings.values()])
+
+        yield add
+    if model.encoder.reads:
+        files.write(folder / READINGS, csv_text(rows))
 
 
 def _write_stimuli(

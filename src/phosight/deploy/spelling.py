@@ -1,9 +1,9 @@
 """A text, or a picture of one, to stimulation over time and a video of its percept."""
 
+import contextlib
 import math
-import os
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PurePath
 from typing import Any
 
 import numpy as np
@@ -28,11 +28,12 @@ from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.implant.stimulation_tables import stimulation_writer
 from phosight.model.model import patient_notices
+from phosight.networks.word_reading import all_words
 from phosight.runs.loading import ModelSource, open_patient
 from phosight.simulators.base import Simulator
 
 VIDEO, SHOWINGS = "spelling.mp4", "spelling.csv"
-_MOST_CHARACTERS = 1000
+_DETAIL = 1200
 _FADED = 0.5
 
 
@@ -56,10 +57,11 @@ def spell(text: files.PathLike, *, map: ModelSource | PhospheneMap, out: files.P
         raise PhosightError("a trace takes as long as its strokes, so it has no --pace: set its speed with --dwell")
     if options.dwell and not options.trace:
         raise PhosightError("dwell is the time on each electrode of a trace, so it needs --trace")
-    words = words_of(_text_of(text))
+    picture = _picture(text)
+    words = words_of(_read(picture) if picture else str(text))
     patient, simulator = open_patient(settings | {"map": map})
     with (
-        output_folder(out, [STIMULATION, VIDEO, SHOWINGS], options.overwrite, [_picture(text), map]) as folder,
+        output_folder(out, [STIMULATION, VIDEO, SHOWINGS], options.overwrite, [picture, map]) as folder,
         stimulation_writer(folder / STIMULATION, patient.sites.map.names) as add_row,
         video.video_writer(folder / VIDEO) as add_picture,
     ):
@@ -111,17 +113,22 @@ class _Player:
 
 
 def _picture(text: files.PathLike) -> Path | None:
-    """The file that `text` names, if it names one. A mistyped name of a picture must not be spelt out."""
-    if len(os.fspath(text)) > _MOST_CHARACTERS:
-        raise PhosightError(f"the text is longer than {_MOST_CHARACTERS} characters: spell it in parts")
-    suffix = os.path.splitext(text)[1].lower()  # noqa: PTH122
-    is_file = bool(suffix) and os.path.isfile(os.path.expanduser(text))  # noqa: PTH111, PTH113
-    named_as_one = not isinstance(text, str) or suffix in Image.registered_extensions()
-    return files.existing(text, "image") if is_file or named_as_one else None
+    """The file that `text` names, if any. The mistyped name of a picture must not be spelt out."""
+    suffix = PurePath(text).suffix.lower()
+    names_one = not isinstance(text, str) or suffix in Image.registered_extensions()
+    with contextlib.suppress(OSError, RuntimeError):
+        names_one |= bool(suffix) and Path(text).expanduser().is_file()
+    return files.existing(text, "image") if names_one else None
 
 
-def _text_of(text: files.PathLike) -> str:
-    return str(text)
+def _read(picture: Path) -> str:
+    words = all_words(images.as_batch([np.asarray(images.open_grey(picture, _DETAIL))])[0, 0].numpy())
+    if not (text := " ".join(word.text for word in words if word.sure)):
+        raise PhosightError(f"no text could be read in {picture}: crop it to the text, or type the text instead")
+    log.info(f"read: {text}")
+    if unsure := [word.text for word in words if not word.sure]:
+        log.warning(f"left out, since the reading is unsure: {' '.join(unsure)}")
+    return text
 
 
 def _figures(showing: Showing, sites: Sites) -> dict[str, Any]:

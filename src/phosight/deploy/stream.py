@@ -1,5 +1,7 @@
 """A model, one frame at a time."""
 
+from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,12 +16,17 @@ from phosight.model.model import State
 from phosight.runs.loading import SCORING_ONLY, ModelSource, open_model
 
 
-class Seen(NamedTuple):
-    """What the encoder was shown (H, W), what it sent (N,), and what the patient would see (H, W)."""
-
+class _Arrays(NamedTuple):
     image: np.ndarray
     stimulation: np.ndarray
     percept: np.ndarray
+
+
+class Seen(_Arrays):
+    """What the encoder was shown (H, W), what it sent (N,), and what the patient would see (H, W)."""
+
+    readings: Mapping[str, str | float] = MappingProxyType({})
+    """What an encoder that reads made of the frame. It is not part of the tuple."""
 
 
 class Stream:
@@ -52,7 +59,9 @@ class Stream:
         if not (dt is None or dt > 0) or not np.isfinite([*gaze, dt or 1]).all():
             raise PhosightError("dt must be above 0, and gaze must be finite")
         shift = gaze[0] / self.model.field.width, gaze[1] / self.model.field.height
-        window = Framing(zoom, fit, invert).apply(frame_to_grey(frame), self.model.encoder.shape, shift)
+        window = self.model.encoder.view(frame_to_grey(frame), Framing(zoom, fit, invert), shift)
         image = torch.from_numpy(window)[None, None].to(self.model.device)
         stimulation, _, percept, self._state = self.model.frame(image, self._state, dt)
-        return Seen(*(part.numpy(force=True) for part in (image[0, 0], stimulation[0], percept[0, 0])))
+        seen = Seen(*(part.numpy(force=True) for part in (image[0, 0], stimulation[0], percept[0, 0])))
+        seen.readings = self.model.encoder.readings(self._state.get("encoder"))
+        return seen

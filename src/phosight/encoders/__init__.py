@@ -17,6 +17,7 @@ ENCODERS: "Registry[Encoder]" = Registry(
     canny="Canny",
     sobel="Sobel",
     search="Search",
+    text="Text",
     hed="Hed",
 )
 
@@ -24,3 +25,8 @@ ENCODERS: "Registry[Encoder]" = Registry(
 def named_encoders() -> list[str]:
     """Those that need no training, and so can stand wherever a run can."""
     return [name for name in ENCODERS if not ENCODERS[name].needs_training]
+
+
+def usual_rules() -> list[str]:
+    """Those that any encoder is compared with."""
+    return [name for name in named_encoders() if ENCODERS[name].shows_any_picture]

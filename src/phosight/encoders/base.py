@@ -4,13 +4,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from phosight.common.errors import PhosightError
 from phosight.common.gradients import with_gradient_of
 from phosight.common.registry import Recipe
 from phosight.common.settings import Settings
+from phosight.data.framing import Framing
 from phosight.data.sets import Splits
 from phosight.data.sources import Source
 from phosight.encoders.patient import Patient
@@ -55,6 +58,10 @@ class Encoder(nn.Module):
     needs_training: ClassVar[bool] = False
     serves_any_map: ClassVar[bool] = True
     exportable: ClassVar[bool] = True
+    shows_any_picture: ClassVar[bool] = True
+    """False if it shows only some kinds of thing, so that it is no rival to every other encoder."""
+    reads: ClassVar[Sequence[str]] = ()
+    """The names of its `readings`."""
     note: ClassVar[str] = ""
     """What a page that shows its results must say about it."""
     last_temperature: float = 0
@@ -75,6 +82,18 @@ class Encoder(nn.Module):
     def shape(self) -> Shape:
         """Of the images that it takes."""
         return self.patient.sites.shape
+
+    def detail(self, framing: Framing) -> int:
+        """The pixels that it can use along a frame's shorter side."""
+        return framing.detail(self.shape)
+
+    def view(self, frame: Image.Image, framing: Framing, shift: tuple[float, float] = (0, 0)) -> np.ndarray:
+        """Its image of a whole grey camera frame, with the gaze moved right and up by `shift` times the field."""
+        return framing.apply(frame, self.shape, shift)
+
+    def readings(self, state: Tensor | None, index: int = 0) -> dict[str, str | float]:
+        """What it made of one image of a batch, from the state after that frame."""
+        return {}
 
     def request(
         self, pictures: Tensor, patient: Patient, state: Tensor | None, dt: float | None, temperature: float

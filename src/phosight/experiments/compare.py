@@ -18,7 +18,7 @@ from phosight.common.processes import ProcessGroup
 from phosight.common.progress import log
 from phosight.common.settings import Settings, given_only
 from phosight.common.tables import write_frame
-from phosight.encoders import ENCODERS, named_encoders
+from phosight.encoders import ENCODERS, usual_rules
 from phosight.evaluation.scoring import held_out, score
 from phosight.evaluation.statistics import confidence_margin, paired_p
 from phosight.exams.candidates import beside
@@ -122,9 +122,7 @@ def _subject(run: files.PathLike, given: dict[str, Any], parts: Parts, out: file
 
 
 def _rule_names(rules: str | Sequence[str] | None) -> list[str]:
-    names = [
-        name.strip().lower() for name in (rules.split(",") if isinstance(rules, str) else rules or named_encoders())
-    ]
+    names = [name.strip().lower() for name in (rules.split(",") if isinstance(rules, str) else rules or usual_rules())]
     known = [name for name in ENCODERS if not ENCODERS[name].learns]
     if unknown := [name for name in names if name not in known]:
         raise PhosightError(f"{unknown[0]!r} is no rule; choose from {', '.join(known)}")

@@ -15,6 +15,7 @@ from phosight.encoders.spelling.lettering import Setting, lettering_for
 from phosight.encoders.spelling.pacing import USUAL_PACE, Pace, afterglow
 from phosight.encoders.spelling.tracing import Tracing
 
+_MOST_CHARACTERS = 1000
 _FRAMES_IN_A_SHOWING, _LONGEST_FRAME = 20, 0.05
 _USUAL_DWELL, _GAP_AFTER_A_TRACE = 0.05, 0.5
 
@@ -36,6 +37,8 @@ class Script(NamedTuple):
 
 def words_of(text: str) -> list[str]:
     """In capitals without accents. Punctuation that the typeface lacks is left out, and said to be."""
+    if len(text) > _MOST_CHARACTERS:
+        raise PhosightError(f"the text is longer than {_MOST_CHARACTERS} characters: spell it in parts")
     plain = "".join(each for each in unicodedata.normalize("NFKD", text).upper() if not unicodedata.combining(each))
     unknown = sorted({each for each in plain if each not in ALPHABET and not each.isspace()})
     if foreign := [each for each in unknown if not unicodedata.category(each).startswith("P")]:
