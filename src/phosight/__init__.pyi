@@ -22,5 +22,7 @@ from .simulators.checking import check_simulator as check_simulator
 from .simulators.cortical import CorticalSimulator as CorticalSimulator
 from .simulators.gaussian import GaussianSimulator as GaussianSimulator
 from .simulators.retinal import RetinalSimulator as RetinalSimulator
+from .study.analysis import analyse_study as analyse_study
+from .study.making import make_study as make_study
 from .tasks.base import Task as Task
 from .training.train import train as train

@@ -172,6 +172,33 @@ def export(run: Encoder, out: Out, **flags: Any) -> None:
     _say(f"wrote {phosight.export(run, out=out, **flags)}, checked against PyTorch")
 
 
+study = typer.Typer(help="Ask sighted volunteers.", no_args_is_help=True, rich_markup_mode=None)
+app.add_typer(study, name="study")
+
+
+@study.command()
+@with_flags("device set")
+def make(config: Annotated[str, typer.Argument(metavar="STUDY.toml")], out: Out, **flags: Any) -> None:
+    """Write an experiment that runs in a browser, with no server."""
+    _say(f"open {phosight.make_study(config, out=out, **flags)}; give participants only the folder that it is in")
+
+
+@study.command()
+@with_flags("overwrite")
+def analyse(
+    folder: Annotated[str, typer.Argument(metavar="STUDY", help="The folder that make wrote.")],
+    answers: Annotated[
+        list[str] | None, typer.Argument(metavar="[FILE|DIR]...", help="Default: STUDY/results.")
+    ] = None,
+    out: OptionalOut = None,
+    as_json: AsJson = False,
+    **flags: Any,
+) -> None:
+    """Mark participants' files, and compare the conditions."""
+    results = phosight.analyse_study(folder, answers, out=out, **flags)
+    _say(json.dumps(results) if as_json else "\n".join([*results["headline"], f"report: {results['report']}"]))
+
+
 @app.command()
 @with_flags("device")
 def studio(

@@ -24,6 +24,8 @@ class Labelled:
     name: str
     path: Path
     text: str
+    label: str
+    """The text as it was written."""
 
 
 Item = TypeVar("Item", Labelled, Photo)
@@ -48,7 +50,7 @@ def read_labels(folder: Path) -> list[Labelled]:
                 raise table.error(row, f"there is no picture {file!r} in {path.parent} or its images folder")
             text = "".join(filter(str.isalnum, cells[text_column].upper()))
             name = (path.parent.relative_to(folder) / file).as_posix()
-            if pictures.setdefault(picture, Labelled(name, picture, text)).text != text:
+            if pictures.setdefault(picture, Labelled(name, picture, text, from_text(cells[text_column]))).text != text:
                 raise table.error(row, f"{picture.name} has a second text; crop each word into a picture of its own")
     return list(pictures.values())
 

@@ -55,7 +55,7 @@ class Acuity(EyeTest):
         rings = blurred(torch.tensor(np.stack([trial.frames[0] for trial in trials])).float(), seen.sites, blur)
         marks = answers(trials, [open_side(*trial) for trial in zip(views, x + 1j * y, gap, strict=True)])
         return marks.assign(
-            logmar=np.log10(60 * gap * _side(seen.sites)),
+            logmar=[gap_logmar(trial, seen.sites) for trial in trials],
             magnification=[spread(view) / spread(ring) or np.nan for view, ring in zip(views, rings, strict=True)],
         )
 
@@ -75,6 +75,12 @@ class Acuity(EyeTest):
     def remarks(self, marks: pd.DataFrame) -> dict[str, float]:
         shown = marks["magnification"].dropna()
         return {"magnification": float(shown.median())} if len(shown) else {}
+
+
+def gap_logmar(trial: Trial, sites: Sites) -> float:
+    """The size of a trial's gap."""
+    assert trial.truth is not None
+    return math.log10(60 * trial.truth[2] * _side(sites))
 
 
 def _side(sites: Sites) -> float:
