@@ -253,6 +253,10 @@ def test_a_sitting_in_a_browser_with_a_reload(labelled, tmp_path):
                 press(key.stimuli[name].answer)
         download.value.save_as(tmp_path / "study" / "results" / "mine.csv")
         picture, cross = page.evaluate("drawn")[-1]
+        shutil.rmtree(start.parent / "pictures")
+        page.goto((start.parent / "participant-1.html").as_uri())
+        press("I agree", "Continue", "Continue", "Start")
+        expect(page.get_by_text("The study has stopped")).to_be_visible(timeout=30_000)
     # 50 pixels to a centimetre, at 60 cm.
     left, bottom = (
         picture["left"] - cross["x"] - cross["width"] / 2,

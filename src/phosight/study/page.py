@@ -29,8 +29,9 @@ _ACUITY = (
 )
 _PAIRED = (
     "Conditions that share an encoder or a map are compared by paired t-tests over participants. The p values are "
-    f"corrected by Holm's method, so if no condition differs, the chance of any clear score is at most {100 * ALPHA:g} %, "
-    "and so is that of any clear time. Differences are the first minus the second, with uncorrected 95 % intervals."
+    "corrected by Holm's method, so if no condition differs, the chance of any clear score is at most "
+    f"{100 * ALPHA:g} %, and so is that of any clear time. Differences are the first minus the second, with "
+    "uncorrected 95 % intervals."
 )
 
 

@@ -115,7 +115,6 @@ function stop(reason) {
 }
 
 addEventListener("error", (event) => stop(event.message));
-addEventListener("unhandledrejection", (event) => stop(event.reason));
 
 const jsPsych = initJsPsych({ display_element: "display", use_webaudio: false, override_safe_mode: true, on_finish: finish });
 const consent = page(document.getElementById("consent").innerHTML, {
@@ -132,4 +131,4 @@ const instructions = page(
 const trials = remaining();
 // The screen may be another one after a reload, so its calibration is always shown.
 const opening = [...(record.read().answers.length ? [] : [consent]), { type: Scripted, run: calibrate }, instructions];
-trials.length ? jsPsych.run([...opening, ...trials]) : finish();
+trials.length ? jsPsych.run([...opening, ...trials]).catch(stop) : finish();
