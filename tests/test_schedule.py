@@ -181,6 +181,7 @@ def test_stills_last_as_long_as_they_were_simulated(scheduled):
         ("0.000,50,0,0,0\n0.001,50,0,0,0\n0.002,0,0,0,0", {}, "frame 0.001 lasts 1 ms"),
         ("0.0,50,0,0,0\n0.1,50,0,0,0", {"rest": 0}, "for stills"),
         ("x,50,0,0,0", {"frame": "y"}, "no frame 'y'"),
+        ("x,50,0,0,0", {"raster_pattern": "sequential"}, "needs --raster-groups"),
         ("x,50,0,0,0", {"failure": 0.1}, "no effect"),
     ],
 )

@@ -54,6 +54,7 @@ OTHER_VALUES = {
     **{"max_active": 3, "channels": 3, "max_current": 300, "max_charge": 18, "max_amplitude": 110, "levels": 3},
     **{"size": 40, "resolution": 48, "width": 24, "scales": 1, "steps": 5, "check_every": 1, "patience": 0},
     **{"decoder_phase": 0.75, "variation": 1, "temperature": 0.2, "restarts": 2, "raster_groups": 3, "frequency": 200},
+    "raster_pattern": "sequential",
     "trace_tau": 0.02,
     "nonsense": 1,
 }

@@ -121,6 +121,7 @@ def _budget(patient: Patient, stated: dict[str, Any], current: float | None, fix
     if not own.has_current and current is not None:
         stated = {"max_amplitude": current * own.full_scale} | stated
     limits = own.limits.changed(**stated)
+    limits.refuse_idle_pattern(stated, patient.sites.map)
     device = limits.device
     largest = limits.max_amplitude or (device.usual_amplitude if device else scale.largest)
     levels = limits.levels or (device.levels if device else scale.levels if fixed_levels else _ANY_LEVELS)

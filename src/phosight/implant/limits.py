@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
@@ -84,7 +85,7 @@ class Limits(Pulse):
     """Stimulator limits. Currents are µA, charge is nC per phase, pulse width is µs and frequency is Hz.
 
     Raster groups fire in turn, so `channels` and `max_current` bound each group, while `max_active` bounds the frame.
-    `raster_pattern` makes the groups of a map that has none: spread in space, or by electrode number.
+    `raster_pattern` makes the groups of a map that has none: spread in space (the default), or by electrode number.
     """
 
     stimulator: str | None = None
@@ -96,7 +97,7 @@ class Limits(Pulse):
     channels: int | None = Field(default=None, ge=1)
     max_current: float | None = Field(default=None, gt=0)
     raster_groups: int | None = Field(default=None, ge=1, le=1000)
-    raster_pattern: Literal["chequerboard", "sequential"] = "chequerboard"
+    raster_pattern: Literal["chequerboard", "sequential"] | None = None
 
     @field_validator("stimulator")
     @classmethod
@@ -141,6 +142,20 @@ class Limits(Pulse):
         return Budget(
             self, scale.unit, step, top_level, self._active(len(phosphenes)), channels, steps_at_once, *wiring
         )
+
+    def uses_pattern(self, phosphenes: PhospheneMap) -> bool:
+        return self._wanted_groups > 1 and rasters.stated_groups(phosphenes) is None
+
+    def refuse_idle_pattern(self, given: Collection[str], phosphenes: PhospheneMap) -> None:
+        """A run keeps its pattern for the day that it gets groups, but one that is `given` must have an effect now."""
+        if "raster_pattern" in given and not self.uses_pattern(phosphenes):
+            raise PhosightError(
+                "raster_pattern would have no effect here: it needs --raster-groups, and a map with no group column"
+            )
+
+    @property
+    def _wanted_groups(self) -> int:
+        return self.raster_groups or (self.device.usual_raster_groups if self.device else 1)
 
     def _require_units(self, scale: Scale, mapped_groups: bool) -> None:
         if scale.unit == MICROAMPS:
@@ -190,7 +205,7 @@ class Limits(Pulse):
     def _groups(self, phosphenes: PhospheneMap, stimulator: np.ndarray) -> np.ndarray:
         stated = rasters.stated_groups(phosphenes)
         if stated is None:
-            count = self.raster_groups or (self.device.usual_raster_groups if self.device else 1)
+            count = self._wanted_groups
             self._require_room(count, f"{count} raster group(s)")
             if self.raster_pattern == "sequential":
                 return np.arange(len(phosphenes)) % count

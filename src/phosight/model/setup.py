@@ -85,6 +85,7 @@ def settle(
     refuse_unapplied(
         {key: value for key, value in given.items() if not (simulator and key in simulator.settings())}, [config]
     )
+    config.limits.refuse_idle_pattern(given, phosphenes)
     return Setup(config, phosphenes, parts, simulator)
 
 

@@ -97,7 +97,9 @@ class Catalogue:
 
 def _same_patient(run: Model) -> dict[str, Any]:
     """Beside a run, a named encoder gets that run's map, simulator and limits."""
-    return run.config.limits.model_dump() | {"map": run.map, "simulator": run.simulator, "size": run.config.size}
+    limits = run.config.limits
+    stated = limits.model_dump(exclude=None if limits.uses_pattern(run.map) else {"raster_pattern"})
+    return stated | {"map": run.map, "simulator": run.simulator, "size": run.config.size}
 
 
 def _same_map(run: Model, controls: ModelControls) -> dict[str, Any]:
