@@ -5,4 +5,7 @@ from phosight.tasks.base import Task
 
 
 class Intensity(Task):
-    recipes = (Recipe({"shades": True, "blur": 0.8}, when={"photos": True}),)
+    # Shades depend on the fine grain of one map, so photos spend fewer steps on other patients.
+    recipes = (
+        Recipe({"shades": True, "blur": 0.9, "variation": 0.2, "steps": 1600}, {"photos": True, "viewer": "eye"}),
+    )

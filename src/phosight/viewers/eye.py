@@ -19,6 +19,7 @@ from phosight.viewers.base import Impression, Viewer
 _BLUR = 0.6
 _BLUR_RANGE = 0.75, 1.0, 1.35
 _CONTRAST, _MIDPOINT = 4.5, 0.35
+_SHADE_CONTRAST, _MID_GREY = 1.4, 0.42
 _DARK = 1 / (1 + math.exp(_CONTRAST * _MIDPOINT))
 
 
@@ -52,8 +53,8 @@ class Sight(nn.Module):
 class Eye(Viewer):
     """People differ in how far they blur, so each step takes another blur from the range.
 
-    Shapes are held to the sharp target, which teaches an encoder to keep gaps open. Shades are held to the target
-    under the same blur, since trying for detail that cannot be shown only adds false edges.
+    What it sees is held to the sharp target, which teaches an encoder to steepen edges and keep gaps open. Shades are
+    asked for at a higher contrast, so that they stand out from the grain of the dots.
     """
 
     Settings = EyeSettings
@@ -64,11 +65,10 @@ class Eye(Viewer):
 
     def look(self, percepts: Tensor, targets: Tensor, patient: Patient) -> Impression:
         spacings = self.settings.blur * _BLUR_RANGE[int(torch.randint(len(_BLUR_RANGE), (), device="cpu"))]
-        name, sites, wanted = f"{1000 * spacings:.0f}", patient.sites, self.task.picture(targets)
-        sight = patient.prepared(f"sight {name}", partial(Sight, patient, spacings))
+        sight = patient.prepared(f"sight {1000 * spacings:.0f}", partial(Sight, patient, spacings))
+        wanted = self.task.picture(targets)
         if self.settings.shades:
-            blur = partial(Blur, spacings * sites.spacing, sites.field, sites.shape, sites.shape)
-            seen, wanted = sight.light(percepts), patient.prepared(f"blur {name}", blur)(wanted).float()
+            seen, wanted = sight.light(percepts), ((wanted - _MID_GREY) * _SHADE_CONTRAST + _MID_GREY).clamp(0, 1.1)
         else:
             seen = sight(percepts)
         return Impression(seen, wanted, self.task.picture_loss(seen, wanted))
