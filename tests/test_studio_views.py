@@ -53,6 +53,13 @@ def test_the_cap_never_lifts_a_runs_own_and_dropout_is_counted(viewer, run):
     assert on == 40 and 0 < working < 20
 
 
+def test_dropout_and_map_error_are_drawn_as_encode_draws_them(viewer, tmp_path):
+    phosight.encode("threshold", viewer.example, out=tmp_path / "out", failure=0.4, position_error=0.3)
+    shown = view(viewer, models={"dropout": 40, "position_error": 0.3})
+    assert np.array_equal(percept(shown), Image.open(tmp_path / "out" / "example.png"))
+    assert not np.array_equal(percept(shown), percept(view(viewer)))
+
+
 def test_waiting_for_the_camera_is_not_stimulation(viewer, monkeypatch):
     clock, models = SimpleNamespace(now=0), {"layout": "grid:8x8", "simulator": "cortical"}
     monkeypatch.setattr(views, "time", SimpleNamespace(monotonic=lambda: clock.now))

@@ -5,6 +5,8 @@ import re
 from pathlib import Path
 from typing import Any, get_args
 
+import numpy as np
+
 from phosight.common import bounds
 from phosight.common.devices import Runtime, pick_device
 from phosight.common.errors import PhosightError
@@ -12,6 +14,7 @@ from phosight.encoders import named_encoders
 from phosight.implant import cortex, retina
 from phosight.implant.arrays import DEVICES
 from phosight.implant.layouts import EXAMPLES
+from phosight.implant.map_error import MapError
 from phosight.implant.map_options import MapOptions
 from phosight.model.model import Model
 from phosight.runs.folder import MANIFEST, Run
@@ -40,8 +43,9 @@ class Catalogue:
         self.device = pick_device(Runtime.parse({"device": device or "cpu"}).device).type
         for encoder in self.given:
             open_model(encoder, {}, quiet=True)
-        self._pair = functools.lru_cache(maxsize=4)(self._open_pair)
-        self._uncapped = functools.lru_cache(maxsize=4)(self._open_uncapped)
+        # Each step is kept, so that a control redoes only the steps that it touches.
+        kept = functools.lru_cache(maxsize=3)
+        self._uncapped, self._capped, self._pair = map(kept, (self._open_uncapped, self._open_capped, self._open_pair))
 
     def choices(self) -> dict[str, Any]:
         runs, names = self._runs(), [name for name in named_encoders() if is_named(name)]
@@ -78,9 +82,12 @@ class Catalogue:
         return given + sorted((run for run in found if _opens(run, _version(run))), key=_version, reverse=True)
 
     def _open_pair(self, controls: ModelControls, map_file: Path | None, versions: object) -> Pair:
-        plain = controls.changed(cap=100, dropout=0, position_error=0)
-        left, right = (_impaired(model, controls) for model in self._uncapped(plain, map_file, versions))
-        return left, right
+        left, right = self._capped(controls.changed(dropout=0, position_error=0), map_file, versions)
+        return _with_map_error(left, controls.map_error), _with_map_error(right, controls.map_error)
+
+    def _open_capped(self, controls: ModelControls, map_file: Path | None, versions: object) -> Pair:
+        left, right = self._uncapped(controls.changed(cap=100), map_file, versions)
+        return _capped(left, controls.cap), _capped(right, controls.cap)
 
     def _open_uncapped(self, controls: ModelControls, map_file: Path | None, versions: object) -> Pair:
         changes = {"map": map_file or controls.layout, "simulator": controls.simulator, "device": self.device}
@@ -107,15 +114,19 @@ def _same_map(run: Model, controls: ModelControls) -> dict[str, Any]:
     return {"map": run.map if controls.map_file else controls.layout, "simulator": controls.simulator}
 
 
-def _impaired(model: Model, controls: ModelControls) -> Model:
-    """Under the page's cap, which can only lower the model's own, and with its dropout and map error."""
-    changes: dict[str, Any] = {}
-    cap = max(int(controls.cap * len(model.map) / 100), 1)
-    if cap < (model.encoder.patient.budget.active or len(model.map)):
-        changes["max_active"] = cap
-    if controls.dropout or controls.position_error:
-        changes |= {"failure": controls.dropout / 100, "position_error": controls.position_error, "gain_drift": 0}
-    return open_model(model, changes, quiet=True)
+def _capped(model: Model, percent: float) -> Model:
+    """The page's cap can only lower the model's own."""
+    cap = max(int(percent * len(model.map) / 100), 1)
+    is_lower = cap < (model.encoder.patient.budget.active or len(model.map))
+    return open_model(model, {"max_active": cap} if is_lower else {}, quiet=True)
+
+
+def _with_map_error(model: Model, error: MapError) -> Model:
+    """As `open_model` draws it, but around the same encoder, which knows nothing of it and may be slow to prepare."""
+    wrong = Model(model.setup, model.encoder, model.decoder)
+    wrong.name, wrong.trained_on = model.name, model.trained_on
+    wrong.add_module("simulator", model.simulator.with_map_error(error, np.random.default_rng(0)))
+    return wrong
 
 
 def _labels(runs: list[str]) -> dict[str, str]:

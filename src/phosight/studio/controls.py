@@ -7,8 +7,9 @@ from pydantic import Field
 from phosight.common.columns import Pairs
 from phosight.common.settings import Settings
 from phosight.data.framing import Framing
+from phosight.implant.map_error import MapError
 
-_FLAG = re.compile(r"(?<![\w-])--([a-z][a-z-]+)")
+_FLAG = re.compile(r'(?<![\w-])--([a-z][a-z-]+)( "[^"]+"| column=value)?')
 _LABELS = {
     "map": "Implant",
     "simulator": "Simulator",
@@ -51,6 +52,10 @@ class ModelControls(Settings):
     dropout: float = Field(default=0, ge=0, lt=100)
     position_error: float = Field(default=0, ge=0)
 
+    @property
+    def map_error(self) -> MapError:
+        return MapError.parse({"failure": self.dropout / 100, "position_error": self.position_error})
+
 
 class Controls(Settings):
     """Without a `file`, a `take` of the camera or a `word`, the input is the example."""
@@ -74,10 +79,18 @@ class Controls(Settings):
 
 def in_page_words(message: str) -> str:
     """A message of the library, with the page's controls in place of flags."""
-    reworded = _FLAG.sub(lambda flag: f"“{_LABELS[flag[1]]}”" if flag[1] in _LABELS else flag[0], message)
+
+    def control(flag: re.Match[str]) -> str:
+        value = f"{flag[2].strip()} under " if flag[2] else ""
+        return f"{value}“{_LABELS[flag[1]]}”" if flag[1] in _LABELS else flag[0]
+
+    reworded = _FLAG.sub(control, message)
     return reworded + " (that flag is for the command line)" * bool(_FLAG.search(reworded))
 
 
 def suggested_columns(message: str) -> list[str]:
     """The statements about a map's columns that a refusal offers as remedies."""
+    if "--where" in message:
+        # The page offers the participants. To merge them should take more than a click.
+        return []
     return [text for text in re.findall(r'--column "([^"]+)"', message) if not text.startswith("HEADING=")]
