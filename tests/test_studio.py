@@ -192,7 +192,7 @@ def test_a_workbook_is_read_by_sheet_participant_and_column(page, tmp_path):
 
 
 def test_a_video_plays_equals_encode_and_can_be_cancelled(page, home, tmp_path):
-    films = len(list((home / "private").rglob("a.mp4")))
+    films = len(list((home / "private").rglob("film.mp4")))
     page.get_by_label("Simulator").select_option("cortical")
     open_input(page, write_video(tmp_path / "long.mp4", range(0, 80_000, 40)))
     expect(page.get_by_role("progressbar")).to_have_attribute("value", re.compile(r"^0\.\d"))
@@ -200,13 +200,27 @@ def test_a_video_plays_equals_encode_and_can_be_cancelled(page, home, tmp_path):
     expect(page.get_by_role("button", name="Download the left stimulation")).to_be_disabled()
     open_input(page, home / "clip.mp4")
     assert_as_encode(page, "right", "dither", home / "clip.mp4", tmp_path, simulator="cortical")
-    assert len(list((home / "private").rglob("a.mp4"))) == films + 1 and not list((home / "private").rglob(".partial*"))
+    assert len(list((home / "private").rglob("film.mp4"))) == films + 1 and not list((home / "private").rglob(".partial*"))
     expect(page.get_by_role("checkbox", name="Fading")).to_be_checked()
     page.get_by_role("button", name="Pause").click()
     page.get_by_role("slider", name="Position").fill("0.2")
     expect(page.locator("#clock")).to_have_text("0.2 / 0.5 s")
     for side in ("Left", "Right"):
         assert pixels(page, side)[:120, :120].mean() > 1 + 2 * pixels(page, side)[140:, 140:].mean()
+
+
+def test_a_typed_word_is_spelt_as_spell_does(page, tmp_path):
+    page.get_by_label("Implant").select_option(label="Another layout…")
+    page.get_by_role("textbox", name="Layout").fill("grid:5x5")
+    page.get_by_role("radio", name="Word").check()
+    page.get_by_label("Text to spell").fill("li")
+    for side, way in (("left", "spelt"), ("right", "traced")):
+        table = phosight.spell("li", map="grid:5x5", trace=way == "traced", out=tmp_path / way).read_text()
+        assert download(page, side) == (f"LI-{way}-stimulation.csv", table)
+    page.get_by_role("button", name="Pause").click()
+    page.get_by_role("slider", name="Position").fill("0.1")
+    expect(page.locator("#clock")).to_contain_text("0.1 /")
+    assert pixels(page, "Left").sum() > 2 * pixels(page, "Right").sum() > 0
 
 
 def test_the_webcam_is_released_and_a_bad_map_is_reported_once(page, home):

@@ -23,7 +23,8 @@ from phosight.studio.catalogue import Catalogue
 from phosight.studio.controls import Controls, ModelControls, in_page_words, suggested_columns
 from phosight.studio.guard import Guard
 from phosight.studio.store import Store
-from phosight.studio.views import Viewer, Views
+from phosight.studio.strip import Views
+from phosight.studio.views import Viewer
 
 _UPLOADS_KEPT, _RESULTS_KEPT = 12, 24
 _FRAME_BYTES = 4 * 2**20

@@ -1,7 +1,6 @@
 """The words under a percept, and the name of its download."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 
@@ -14,19 +13,20 @@ def counted(model: Model, stimulation: np.ndarray) -> np.ndarray:
     return np.array([on.sum(), (on & (model.simulator.map.gain > 0)).sum()])
 
 
-def caption(model: Model, counts: np.ndarray, moving: bool = False) -> dict[str, str]:
-    """For something `moving`, the counts are the largest of any frame."""
+def caption(model: Model, counts: np.ndarray, moving: bool = False, what: str | None = None) -> dict[str, str]:
+    """For something `moving`, the counts are the largest of any frame. `what` stands in for the kind of encoder."""
     (on, working), choices = counts, model.config.choices
     count = f"{'Up to ' * moving}{on} of {len(model.map)} on" + f", of which {working} work" * bool(working < on)
+    kind = "Untrained and untuned" if model.trained_on is None else f"A run of the {choices.encoder} encoder"
     about = [
-        "Untrained and untuned" if model.trained_on is None else f"A run of the {choices.encoder} encoder",
+        what or kind,
         f"{choices.simulator} simulator",
         f"{model.field.width:.3g}° by {model.field.height:.3g}°",
         str(model.encoder.patient.budget),
     ]
-    return {"count": count, "about": " ".join([" · ".join(about) + ".", model.encoder.note]).strip()}
+    return {"count": count, "about": f"{' · '.join(about)}. {'' if what else model.encoder.note}".strip()}
 
 
 def download_name(source: str, encoder: str) -> str:
-    stem, name = (re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] for text in (Path(source).stem, encoder))
+    stem, name = (re.sub(r"[^\w.]+", "-", text).strip("-.")[:60] for text in (source, encoder))
     return f"{stem}-{name}-stimulation.csv"

@@ -64,7 +64,7 @@ class Controls(Settings):
     file: str | None = None
     take: str | None = None
     """Names one unbroken stretch of camera frames."""
-    word: str | None = Field(default=None, max_length=40)
+    word: str | None = Field(default=None, max_length=24)
     zoom: float = Field(default=1, ge=0.25, le=50)
     fit: bool = False
     invert: bool = False

@@ -43,6 +43,11 @@ class Store:
     def key(path: Path) -> str:
         return path.parent.name
 
+    @staticmethod
+    def address(path: Path) -> str:
+        """Where the page finds a result."""
+        return f"results/{Store.key(path)}"
+
     def __getitem__(self, key: str) -> Path:
         with self._lock:
             if key not in self._paths:

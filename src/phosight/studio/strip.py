@@ -2,7 +2,8 @@
 
 import base64
 import io
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -11,6 +12,10 @@ from phosight.data.framing import Framing
 from phosight.implant.field import Shape
 from phosight.studio.side import Side
 
+View = dict[str, Any]
+"""A `picture` or `video`, its `regions`, and for each of the `sides` a caption and a download."""
+Views = Generator[View, None, None]
+"""Glimpses, which have a `progress` in place of `sides`, and then the finished view. Closing it cancels the work."""
 _OVERVIEW, _OUTSIDE, _GAP = 320, 0.4, 16
 
 
@@ -39,10 +44,10 @@ def join(panels: Sequence[np.ndarray]) -> np.ndarray:
     return np.hstack([np.pad(panel, [(0, height - len(panel)), (0, _GAP)]) for panel in panels])
 
 
-def png_url(picture: np.ndarray) -> str:
+def picture(panels: Sequence[np.ndarray]) -> View:
     content = io.BytesIO()
-    Image.fromarray(picture).save(content, "PNG", compress_level=0)
-    return data_url(content.getvalue(), "image/png")
+    Image.fromarray(join(panels)).save(content, "PNG", compress_level=0)
+    return {"picture": data_url(content.getvalue(), "image/png"), "regions": regions(panels)}
 
 
 def data_url(content: bytes, kind: str) -> str:

@@ -6,7 +6,7 @@ import {forgetMap, refreshMap} from "./map.js";
 import {Refusal, ask, views} from "./requests.js";
 import * as screen from "./screen.js";
 
-const CHOICES_MS = 3000, GAZE_STEP = 0.025;
+const CHOICES_MS = 3000, TYPING_MS = 400, GAZE_STEP = 0.025;
 const ARROWS = {ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, 1], ArrowDown: [0, -1]};
 
 // `finished` is a promise of the view of the controls as they now are, or of null if there is none.
@@ -49,7 +49,9 @@ async function viewOnce(signal) {
     await ask("check", controls.models, signal);  // A problem with the patient stays, with or without an input.
     return screen.showNothing({status});
   }
-  gliding = true;
+  if (controls.word) await new Promise(done => setTimeout(done, TYPING_MS));
+  signal.throwIfAborted();
+  gliding = !controls.word;
   const view = await showViews(controls, null, signal);
   gliding = false;
   if (glided) update();

@@ -75,11 +75,13 @@ export async function show(view, signal) {
   }
   signal.throwIfAborted();
   stopVideo();
-  regions = view.regions;
+  regions = view.regions ?? [];
   caption(view);
   setState(view.sides ? {offered: true} : {busy: true, progress: view.progress});
   if (view.sides) $("#habituation").hidden = !view.habituates;
   if (view.picture) return draw(picture);
+  for (const canvas of canvases) canvas.getContext("2d").reset();
+  if (!view.video) return;
   video.src = view.video;
   video.play().catch(() => {});  // If the browser will not start it, the button does.
   $("#player").hidden = false;
