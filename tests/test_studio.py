@@ -200,7 +200,8 @@ def test_a_video_plays_equals_encode_and_can_be_cancelled(page, home, tmp_path):
     expect(page.get_by_role("button", name="Download the left stimulation")).to_be_disabled()
     open_input(page, home / "clip.mp4")
     assert_as_encode(page, "right", "dither", home / "clip.mp4", tmp_path, simulator="cortical")
-    assert len(list((home / "private").rglob("film.mp4"))) == films + 1 and not list((home / "private").rglob(".partial*"))
+    assert len(list((home / "private").rglob("film.mp4"))) == films + 1
+    assert not list((home / "private").rglob(".partial*"))
     expect(page.get_by_role("checkbox", name="Fading")).to_be_checked()
     page.get_by_role("button", name="Pause").click()
     page.get_by_role("slider", name="Position").fill("0.2")

@@ -44,6 +44,7 @@ def test_every_encoder_gives_what_encode_gives(viewer, run, tmp_path):
         )
         shown = view(viewer, models={"left": encoder, "layout": "grid:8x8", "cap": 10})
         assert content(shown["sides"][0]["table"]) == table.read_bytes(), encoder
+        assert ("read: EXIT" in shown["sides"][0]["about"]) == (encoder == "text")
 
 
 def test_the_cap_never_lifts_a_runs_own_and_dropout_is_counted(viewer, run):

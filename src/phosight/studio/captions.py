@@ -1,6 +1,7 @@
 """The words under a percept, and the name of its download."""
 
 import re
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,7 +14,7 @@ def counted(model: Model, stimulation: np.ndarray) -> np.ndarray:
     return np.array([on.sum(), (on & (model.simulator.map.gain > 0)).sum()])
 
 
-def caption(model: Model, counts: np.ndarray, moving: bool = False, what: str | None = None) -> dict[str, str]:
+def caption(model: Model, counts: np.ndarray, moving: bool = False, what: str = "") -> dict[str, str]:
     """For something `moving`, the counts are the largest of any frame. `what` stands in for the kind of encoder."""
     (on, working), choices = counts, model.config.choices
     count = f"{'Up to ' * moving}{on} of {len(model.map)} on" + f", of which {working} work" * bool(working < on)
@@ -24,7 +25,12 @@ def caption(model: Model, counts: np.ndarray, moving: bool = False, what: str | 
         f"{model.field.width:.3g}° by {model.field.height:.3g}°",
         str(model.encoder.patient.budget),
     ]
-    return {"count": count, "about": f"{' · '.join(about)}. {'' if what else model.encoder.note}".strip()}
+    return {"count": count, "about": f"{' · '.join(about)}."}
+
+
+def read_out(readings: Mapping[str, str | float]) -> str:
+    """What an encoder that reads made of a frame, so that a misreading can be told from a poor percept."""
+    return ", ".join(f"{name}: {'nothing' if value == '' else value}" for name, value in readings.items())
 
 
 def download_name(source: str, encoder: str) -> str:

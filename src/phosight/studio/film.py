@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,41 +11,52 @@ import numpy as np
 from phosight.data import image_files, playback, video
 from phosight.implant.stimulation_tables import stimulation_writer
 from phosight.studio import strip
-from phosight.studio.captions import caption, counted, download_name
+from phosight.studio.captions import caption, counted, download_name, read_out
 from phosight.studio.side import Side
 from phosight.studio.store import Store
 from phosight.studio.strip import Views
 
-_GLIMPSE_SECONDS = 0.15
+_GLIMPSE_SECONDS, _MOST_WORDS = 0.15, 8
+
+
+class _Record:
+    """One side's table as it is written, and what its caption needs."""
+
+    def __init__(self, side: Side, results: Store, stack: contextlib.ExitStack) -> None:
+        self.side, self.table = side, stack.enter_context(results.adding("table.csv"))
+        self.add_row = stack.enter_context(stimulation_writer(self.table, side.model.map.names))
+        self.most, self.words = np.zeros(2, int), Counter[str]()
+
+    def add(self, frame: video.Frame) -> np.ndarray:
+        """Encode a frame, and give its percept."""
+        seen = self.side.frame(frame.image, frame.duration)
+        self.add_row(f"{frame.time:.6f}", seen.stimulation)
+        self.most = np.maximum(self.most, counted(self.side.model, seen.stimulation))
+        if word := seen.readings.get("read"):
+            self.words[str(word)] += 1
+        return self.side.panel(seen)
+
+    def told(self, source: str) -> dict[str, str]:
+        model, words = self.side.model, " ".join(word for word, _ in self.words.most_common(_MOST_WORDS))
+        what = read_out({"read most often": words}) if model.encoder.reads else ""
+        offer = {"table": Store.address(self.table), "name": download_name(source, model.name)}
+        return caption(model, self.most, moving=True, what=what) | offer
 
 
 def video_views(sides: list[Side], path: Path, results: Store) -> Views:
-    total, most, glimpsed, shape = _frame_count(path), np.zeros((len(sides), 2), int), 0.0, None
+    total, glimpsed, shape = _frame_count(path), 0.0, None
     with contextlib.ExitStack() as stack:
         film = stack.enter_context(results.adding("film.mp4"))
         add_picture = stack.enter_context(video.video_writer(film))
-        tables = [stack.enter_context(results.adding("table.csv")) for _ in sides]
-        add_rows = [
-            stack.enter_context(stimulation_writer(table, side.model.map.names))
-            for table, side in zip(tables, sides, strict=True)
-        ]
+        records = [_Record(side, results, stack) for side in sides]
         for number, frames in enumerate(_frames_for(sides, path)):
             shape = shape or strip.overview_shape(frames[0].image)
-            panels = [strip.overview(frames[0].image, sides[0], shape)]
-            for side, frame, add_row, counts in zip(sides, frames, add_rows, most, strict=True):
-                seen = side.frame(frame.image, frame.duration)
-                add_row(f"{frame.time:.6f}", seen.stimulation)
-                np.maximum(counts, counted(side.model, seen.stimulation), out=counts)
-                panels.append(side.panel(seen))
+            panels = [strip.overview(frames[0].image, sides[0], shape), *map(_Record.add, records, frames)]
             add_picture(strip.join(panels), frames[0].time)
             if time.monotonic() - glimpsed > _GLIMPSE_SECONDS:
                 yield strip.picture(panels) | {"progress": min(number / total, 1)}
                 glimpsed = time.monotonic()
-    told = [
-        caption(side.model, counts, moving=True)
-        | {"table": Store.address(table), "name": download_name(path.stem, side.model.name)}
-        for side, counts, table in zip(sides, most, tables, strict=True)
-    ]
+    told = [record.told(path.stem) for record in records]
     yield {"video": Store.address(film), "regions": strip.regions(panels), "sides": told}
 
 

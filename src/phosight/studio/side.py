@@ -15,7 +15,7 @@ class Side:
 
     def __init__(self, model: Model, controls: Controls) -> None:
         self.model, self.controls, self.stream = model, controls, Stream(model)
-        self.detail = controls.framing.detail(model.encoder.shape)
+        self.detail = model.encoder.detail(controls.framing)
         """The pixels that `encode` asks of a file's shorter side."""
 
     def still(self, picture: Image.Image) -> Seen:

@@ -14,7 +14,7 @@ from phosight.data import images
 from phosight.deploy.stream import Seen
 from phosight.implant.stimulation_tables import stimulation_writer
 from phosight.studio import strip
-from phosight.studio.captions import caption, counted, download_name
+from phosight.studio.captions import caption, counted, download_name, read_out
 from phosight.studio.catalogue import Catalogue
 from phosight.studio.controls import Controls
 from phosight.studio.example import write_example
@@ -83,6 +83,6 @@ class Viewer:
             with stimulation_writer(self._table, side.model.map.names) as add_row:
                 add_row(source, each.stimulation)
             table = strip.data_url(self._table.read_bytes(), "text/csv")
-            words = caption(side.model, counted(side.model, each.stimulation))
+            words = caption(side.model, counted(side.model, each.stimulation), what=read_out(each.readings))
             told.append(words | {"table": table, "name": download_name(Path(source).stem, side.model.name)})
         return strip.picture(panels) | {"sides": told}

@@ -55,7 +55,8 @@ def _caption(model: Model, table: Path) -> dict[str, str]:
 def _in_step(videos: list[Path]) -> Iterator[tuple[float, list[np.ndarray]]]:
     """What each video shows whenever any of them changes. One that has ended keeps its last frame, which is dark."""
     readers = [zip(video.read_frames(path, bounds.RESOLUTION), itertools.repeat(i)) for i, path in enumerate(videos)]
-    frames, shown = heapq.merge(*readers, key=lambda each: each[0].time), {}
+    frames = heapq.merge(*readers, key=lambda each: each[0].time)
+    shown: dict[int, np.ndarray] = {}
     for time, changes in itertools.groupby(frames, key=lambda each: round(each[0].time, 4)):
         shown |= {index: np.asarray(frame.image) for frame, index in changes}
         yield time, [shown[index] for index in range(len(videos))]
