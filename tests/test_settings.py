@@ -100,7 +100,7 @@ def entry_points(tmp_path, photos, monkeypatch, notices):
 
     def stream(source, **settings):
         stream = phosight.Stream(source, **settings)
-        return digest(*(part for _ in range(3) for part in stream(ramp)))
+        return digest(*(part for _ in range(3) for part in stream(ramp, 0.5)))
 
     def encode(source, **settings):
         return files_in(phosight.encode(source, tmp_path / "ramp.png", out=next(folders), **settings).parent)
@@ -150,7 +150,7 @@ def test_every_setting_changes_a_named_encoder_or_is_refused(entry_points):
     def call(**setting):
         return entry_points["Stream"]("dither", **BASE | {"steps": None, "size": 32, "dials": {"graded": 1}} | setting)
 
-    plain, config = call(), phosight.load("dither", simulator="cortical").config
+    plain, config = call(), phosight.load("dither", simulator="cortical", map=BASE["map"]).config
     assert [key for key, result in outcomes(call, config).items() if result == plain] == []
 
 
