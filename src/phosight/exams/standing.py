@@ -21,7 +21,6 @@ from phosight.model.groups import OWN
 from phosight.model.model import Model
 from phosight.tasks.base import Task
 
-_USUAL_RULE = {LETTERS: "threshold", PRINT: "otsu", "mask": "otsu", "boundary": "sobel"}
 _FEWEST_TRIALS, _REPORT_TRIALS = 8, 100
 _FEWEST_PHOTOS = 20
 
@@ -41,7 +40,7 @@ def nearest_test(model: Model, *, slow_judges: bool) -> EyeTest | None:
 
 def _test_on(folder: Folder, model: Model, slow_judges: bool) -> EyeTest | None:
     try:
-        if model.config.choices.task == "mask":
+        if model.setup.members.task.lights_regions:
             return Masks(folder, model.config.classes)
         if slow_judges and not model.setup.members.task.labelled:
             photos = Photos(folder)
@@ -56,7 +55,7 @@ def against_a_rule(model: Model, splits: Splits, task: Task) -> str:
     """A paragraph for a run's report."""
     test = nearest_test(model, slow_judges=False) or Likeness(splits, task)
     choices = model.config.choices
-    rule = _USUAL_RULE.get(choices.task) or _USUAL_RULE.get(model.config.dataset.data, "dither")
+    rule = task.usual_rule or ("threshold" if model.config.dataset.data == LETTERS else "dither")
     if rule == choices.encoder:
         rule = "dither" if rule == "threshold" else "threshold"
     contest = Contest.among(

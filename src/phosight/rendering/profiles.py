@@ -31,7 +31,7 @@ def sum_over_slots(both: Tensor, peak: Tensor) -> Tensor:
 
 
 class RoundTiles(torch.autograd.Function):
-    """The three steps above for round Gaussians that stay in place. Autograd would pass over every profile ten times."""
+    """The steps above, for round Gaussians that stay in place. Autograd would pass over every profile ten times."""
 
     @staticmethod
     def forward(context: Any, offset: Tensor, width: Tensor, peak: Tensor, by_area: bool) -> Tensor:

@@ -57,6 +57,10 @@ class Task(nn.Module):
     """Whether batches must carry `labels`: each pixel's label number, (B, 1, H, W)."""
     main_score: str = "mse"
     higher_is_better: bool = False
+    usual_rule: str | None = None
+    """The rule that a lab would use for it, against which a run's report sets the run."""
+    lights_regions: bool = False
+    """Whether the lit electrodes should cover the regions whose labels are its setting `classes`."""
     first_logit: float = 0
     """Where an untrained encoder's output starts; below 0 for targets that are mostly dark."""
     reach: int = 1

@@ -57,6 +57,7 @@ class Boundary(Task):
         Recipe({"spatial": 1, "steps": 2600}, when={"viewer": "learned"}),
     )
     labelled, main_score, higher_is_better, first_logit = True, "auc", True, -0.4
+    usual_rule = "sobel"
 
     def __init__(self, settings: BoundarySettings | None = None) -> None:
         super().__init__(settings)

@@ -82,6 +82,7 @@ class Mask(Task):
     Settings, Scorer = MaskSettings, MaskScorer
     recipes = (Recipe({"steps": 700, "head_phase": 0.5, "decoder_phase": 0.25, "prior": 20}, when={"learns": True}),)
     labelled, main_score, higher_is_better = True, "iou", True
+    usual_rule, lights_regions = "otsu", True
 
     def targets(self, batch: Batch) -> Tensor:
         labels, classes = batch.labels, self.settings.classes

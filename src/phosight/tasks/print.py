@@ -10,6 +10,7 @@ from phosight.tasks.base import Task
 class Print(Task):
     """Copying a sign faithfully keeps its heavy, touching strokes, so a head reads it first and sets it again."""
 
+    usual_rule = "otsu"
     recipes = (Recipe({"steps": 3600, "head_phase": 0.72, "decoder_phase": 0.06}, when={"learns": True}),)
 
     def head(self, shape: Shape) -> Head:
