@@ -26,8 +26,8 @@ TIME_CHANGE = """async ([name, value]) => {
 }"""
 COUNT_FRAMES = """async seconds => {
     let count = 0;
-    const observer = new MutationObserver(() => count++);
-    observer.observe(document.querySelector("#left canvas"), {attributeFilter: ["width"]});
+    const context = document.querySelector("#left canvas").getContext("2d"), draw = context.putImageData;
+    context.putImageData = (...given) => { count++; draw.apply(context, given); };
     await new Promise(done => setTimeout(done, 1000 * seconds));
     return count / seconds;
 }"""

@@ -38,6 +38,7 @@ def home(tmp_path_factory):
     photo.save(folder / "photo.jpg")
     (folder / "cut.jpg").write_bytes((folder / "photo.jpg").read_bytes()[:2000])
     write_video(folder / "clip.mp4", range(0, 480, 40))
+    write_video(folder / "long.mp4", range(0, 80_000, 40))
     return folder
 
 
@@ -194,7 +195,7 @@ def test_a_workbook_is_read_by_sheet_participant_and_column(page, tmp_path):
 def test_a_video_plays_equals_encode_and_can_be_cancelled(page, home, tmp_path):
     films = len(list((home / "private").rglob("film.mp4")))
     page.get_by_label("Simulator").select_option("cortical")
-    open_input(page, write_video(tmp_path / "long.mp4", range(0, 80_000, 40)))
+    open_input(page, home / "long.mp4")
     expect(page.get_by_role("progressbar")).to_have_attribute("value", re.compile(r"^0\.\d"))
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_role("button", name="Download the left stimulation")).to_be_disabled()
@@ -259,6 +260,15 @@ def test_the_pointer_and_the_arrow_keys_move_the_gaze(page, tmp_path):
     assert 400 < counts(download(page)[1]).max() < 600
 
 
+def test_a_reload_ends_the_work_on_a_video(page, home):
+    before = set((home / "private").rglob("table.csv"))
+    open_input(page, home / "long.mp4")
+    expect(page.get_by_role("progressbar")).to_have_attribute("value", re.compile(r"^0\.\d"))
+    page.reload()
+    assert download(page)[0] == "example-threshold-stimulation.csv"
+    assert set((home / "private").rglob("table.csv")) <= before
+
+
 def test_everything_needed_is_in_sight_at_each_width(page):
     for width, height in ((390, 844), (1920, 950), (1280, 720)):
         page.set_viewport_size({"width": width, "height": height})
@@ -277,5 +287,6 @@ def test_the_server_answers_its_own_page_only(address):
     assert status("GET", "/", Host="studio.example") == 403
     assert status("POST", "/uploads?name=a", Origin="http://studio.example") == 403
     assert status("GET", "/choices", Sec_Fetch_Site="cross-site") == 403
+    assert status("POST", "/view?controls=[1") == 400
     assert status("GET", "/../app.py") == 404 and status("GET", "/results/example.png") == 400
     assert status("POST", "/uploads?name=a", Content_Length=str(bounds.UPLOAD_BYTES + 1)) == 400

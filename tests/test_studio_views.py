@@ -1,7 +1,7 @@
 """What the studio computes, apart from the browser."""
 
 import base64
-import io
+import shutil
 from types import SimpleNamespace
 
 import numpy as np
@@ -34,7 +34,9 @@ def content(address):
 
 def percept(shown):
     left, width, height = shown["regions"][1]
-    return np.asarray(Image.open(io.BytesIO(content(shown["picture"]))))[:height, left : left + width]
+    return np.frombuffer(base64.b64decode(shown["picture"]), np.uint8).reshape(-1, shown["width"])[
+        :height, left : left + width
+    ]
 
 
 def test_every_encoder_gives_what_encode_gives(viewer, run, tmp_path):
@@ -80,8 +82,9 @@ def test_waiting_for_the_camera_is_not_stimulation(viewer, monkeypatch):
     assert np.array_equal(film("c", True, [12]), still)
 
 
-def test_the_page_can_name_no_path_of_its_own(viewer, run, video_run):
-    for models in ({"left": str(video_run.path)}, {"layout": str(run.path / "map.csv")}, {"map_file": "../map.csv"}):
+def test_the_page_can_name_no_path_of_its_own(viewer, run, tmp_path):
+    other = shutil.copytree(run.path, tmp_path / "other")
+    for models in ({"left": str(other)}, {"layout": str(run.path / "map.csv")}, {"map_file": "../map.csv"}):
         with pytest.raises(phosight.PhosightError):
             view(viewer, models=models)
 

@@ -22,7 +22,6 @@ from phosight.deploy.outputs import STIMULATION, output_folder
 from phosight.encoders.base import make_up_for_fatigue
 from phosight.encoders.patient import Patient
 from phosight.encoders.sampling import Sites
-from phosight.encoders.spelling.lettering import CARRIED
 from phosight.encoders.spelling.script import Showing, lit_at_once, traced, words_of
 from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import PhospheneMap
@@ -68,10 +67,10 @@ def spell(text: files.PathLike, *, map: ModelSource | PhospheneMap, out: files.P
         script = traced(words, patient, options.dwell) if options.trace else lit_at_once(words, patient, options.pace)
         for line in [*notices(patient.sites.map, patient.sites.field), *patient_notices(patient), script.description]:
             log.info(line)
-        player, rows = _Player(patient, simulator, script.frame_seconds), []
+        player, rows = Player(patient, simulator, script.frame_seconds), []
         for showing in script.showings:
             start, light = player.time, 0.0
-            for levels in [*showing.frames, *[0 * showing.frames[0]] * showing.dark_frames]:
+            for levels in showing.frames_and_gap():
                 time, (stimulation, percept) = player.time, player.play(levels)
                 add_row(f"{time:.6f}", stimulation[0].numpy(force=True))
                 add_picture(images.as_bytes(percept, options.white or simulator.white)[0], time)
@@ -84,7 +83,7 @@ def spell(text: files.PathLike, *, map: ModelSource | PhospheneMap, out: files.P
     return Path(out).expanduser() / STIMULATION
 
 
-class _Player:
+class Player:
     """Sends frames one after another: it makes up for habituation, applies the limits, and simulates."""
 
     def __init__(self, patient: Patient, simulator: Simulator, frame_seconds: float) -> None:
@@ -108,7 +107,7 @@ class _Player:
 
     def rested_light(self, showing: Showing) -> float:
         """The light that a showing would give if nothing had come before it."""
-        rested = _Player(self.patient, self.simulator, self.frame_seconds)
+        rested = Player(self.patient, self.simulator, self.frame_seconds)
         return sum(float(rested.play(levels)[1].sum()) * bool(levels.any()) for levels in showing.frames) or math.inf
 
 
@@ -136,7 +135,7 @@ def _figures(showing: Showing, sites: Sites) -> dict[str, Any]:
     pose, clarity = showing.setting.pose, showing.setting.clarity
     return {
         "text": showing.text,
-        "not_carried": "".join(np.array(list(showing.text))[clarity < CARRIED]),
+        "not_carried": showing.not_carried(),
         "clarity": float(clarity.min()),
         "x": float(sites.field.left + pose.x / sites.per_degree),
         "y": float(sites.field.top - pose.y / sites.per_degree),

@@ -9,9 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from phosight.data import image_files, playback, video
-from phosight.implant.stimulation_tables import stimulation_writer
 from phosight.studio import strip
-from phosight.studio.captions import caption, counted, download_name, read_out
+from phosight.studio.captions import download_name, read_out
+from phosight.studio.recording import Recording
 from phosight.studio.side import Side
 from phosight.studio.store import Store
 from phosight.studio.strip import Views
@@ -19,19 +19,16 @@ from phosight.studio.strip import Views
 _GLIMPSE_SECONDS, _MOST_WORDS = 0.15, 8
 
 
-class _Record:
-    """One side's table as it is written, and what its caption needs."""
+class _Playing:
+    """One side's way through the video, and the words that its encoder read."""
 
-    def __init__(self, side: Side, results: Store, stack: contextlib.ExitStack) -> None:
-        self.side, self.table = side, stack.enter_context(results.adding("table.csv"))
-        self.add_row = stack.enter_context(stimulation_writer(self.table, side.model.map.names))
-        self.most, self.words = np.zeros(2, int), Counter[str]()
+    def __init__(self, side: Side, recording: Recording) -> None:
+        self.side, self.recording, self.words = side, recording, Counter[str]()
 
     def add(self, frame: video.Frame) -> np.ndarray:
         """Encode a frame, and give its percept."""
         seen = self.side.frame(frame.image, frame.duration)
-        self.add_row(f"{frame.time:.6f}", seen.stimulation)
-        self.most = np.maximum(self.most, counted(self.side.model, seen.stimulation))
+        self.recording.add(frame.time, seen.stimulation)
         if word := seen.readings.get("read"):
             self.words[str(word)] += 1
         return self.side.panel(seen)
@@ -39,8 +36,7 @@ class _Record:
     def told(self, source: str) -> dict[str, str]:
         model, words = self.side.model, " ".join(word for word, _ in self.words.most_common(_MOST_WORDS))
         what = read_out({"read most often": words}) if model.encoder.reads else ""
-        offer = {"table": Store.address(self.table), "name": download_name(source, model.name)}
-        return caption(model, self.most, moving=True, what=what) | offer
+        return self.recording.told(what, download_name(source, model.name))
 
 
 def video_views(sides: list[Side], path: Path, results: Store) -> Views:
@@ -48,15 +44,15 @@ def video_views(sides: list[Side], path: Path, results: Store) -> Views:
     with contextlib.ExitStack() as stack:
         film = stack.enter_context(results.adding("film.mp4"))
         add_picture = stack.enter_context(video.video_writer(film))
-        records = [_Record(side, results, stack) for side in sides]
+        playing = [_Playing(side, Recording(side.model, results, stack)) for side in sides]
         for number, frames in enumerate(_frames_for(sides, path)):
             shape = shape or strip.overview_shape(frames[0].image)
-            panels = [strip.overview(frames[0].image, sides[0], shape), *map(_Record.add, records, frames)]
+            panels = [strip.overview(frames[0].image, sides[0], shape), *map(_Playing.add, playing, frames)]
             add_picture(strip.join(panels), frames[0].time)
             if time.monotonic() - glimpsed > _GLIMPSE_SECONDS:
                 yield strip.picture(panels) | {"progress": min(number / total, 1)}
                 glimpsed = time.monotonic()
-    told = [record.told(path.stem) for record in records]
+    told = [each.told(path.stem) for each in playing]
     yield {"video": Store.address(film), "regions": strip.regions(panels), "sides": told}
 
 

@@ -1,7 +1,6 @@
 """The input and both percepts as one picture. The page cuts it up, so its panels can never be out of step."""
 
 import base64
-import io
 from collections.abc import Generator, Sequence
 from typing import Any
 
@@ -45,9 +44,13 @@ def join(panels: Sequence[np.ndarray]) -> np.ndarray:
 
 
 def picture(panels: Sequence[np.ndarray]) -> View:
-    content = io.BytesIO()
-    Image.fromarray(join(panels)).save(content, "PNG", compress_level=0)
-    return {"picture": data_url(content.getvalue(), "image/png"), "regions": regions(panels)}
+    """As bare grey levels, since compressing them takes longer than sending them."""
+    joined = join(panels)
+    return {
+        "picture": base64.b64encode(joined.tobytes()).decode(),
+        "width": joined.shape[1],
+        "regions": regions(panels),
+    }
 
 
 def data_url(content: bytes, kind: str) -> str:

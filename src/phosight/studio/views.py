@@ -47,7 +47,7 @@ class Viewer:
         sides = [Side(model, controls) for model in self.catalogue.pair(controls.models)]
         path = self.uploads[controls.file] if controls.file else self.example
         if controls.word is not None:
-            source, views = "", word_views(controls.word, sides[0].model, controls.models.map_error, self.results)
+            source, views = "", word_views(controls.word, sides[0].model, self.results)
         elif controls.take:
             source, views = "camera", self._camera(sides, camera_frame)
         elif images.is_still(path):

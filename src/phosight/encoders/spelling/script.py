@@ -11,7 +11,7 @@ from phosight.common.errors import PhosightError
 from phosight.common.progress import log
 from phosight.encoders.patient import Patient
 from phosight.encoders.spelling.clarity import ALPHABET
-from phosight.encoders.spelling.lettering import Setting, lettering_for
+from phosight.encoders.spelling.lettering import CARRIED, Setting, lettering_for
 from phosight.encoders.spelling.pacing import USUAL_PACE, Pace, afterglow
 from phosight.encoders.spelling.tracing import Tracing
 
@@ -27,6 +27,13 @@ class Showing(NamedTuple):
     setting: Setting
     frames: list[np.ndarray]
     dark_frames: int
+
+    def frames_and_gap(self) -> list[np.ndarray]:
+        return [*self.frames, *[0 * self.frames[0]] * self.dark_frames]
+
+    def not_carried(self) -> str:
+        """Its letters that this map cannot show clearly."""
+        return "".join(np.array(list(self.text))[self.setting.clarity < CARRIED])
 
 
 class Script(NamedTuple):
@@ -75,7 +82,8 @@ def lit_at_once(words: list[str], patient: Patient, seconds: float | None) -> Sc
 def traced(words: list[str], patient: Patient, dwell: float | None) -> Script:
     """One electrode at a time for `dwell` seconds, with a dark frame wherever the pen lifts."""
     dwell = dwell or max(_USUAL_DWELL, patient.simulator.still_seconds or 0)
-    tracing, gap = Tracing(patient), int(np.ceil(max(_GAP_AFTER_A_TRACE, afterglow(patient)) / dwell))
+    tracing = patient.prepared(f"tracing {id(patient.simulator)}", lambda: Tracing(patient))
+    gap = int(np.ceil(max(_GAP_AFTER_A_TRACE, afterglow(patient)) / dwell))
     everyone = np.arange(len(patient.sites))
 
     def showings() -> Iterator[Showing]:

@@ -5,7 +5,7 @@ import {Refusal} from "./requests.js";
 const WANTED = {video: {width: 640, height: 480, frameRate: 30}};
 const video = Object.assign(document.createElement("video"), {muted: true, playsInline: true});
 const canvas = document.createElement("canvas");
-let opening = null, lastTime = null;
+let opening = null, lastTime = 0;
 
 async function open() {
   try {
@@ -26,7 +26,7 @@ export async function nextFrame(signal) {
   signal.throwIfAborted();
   if (video.srcObject !== stream) video.srcObject = stream;
   if (video.paused) await video.play();
-  while (performance.now() - lastTime < 1000 / WANTED.video.frameRate - 3) await new Promise(done => setTimeout(done, 2));
+  await new Promise(done => setTimeout(done, lastTime + 1000 / WANTED.video.frameRate - performance.now()));
   signal.throwIfAborted();
   if (!stream.active) throw new Refusal({error: "the webcam has been disconnected"});
   lastTime = performance.now();

@@ -30,48 +30,45 @@ function glide() {
   else update();
 }
 
-async function showViews(controls, frame, signal) {
-  let view;
-  for await (view of views(controls, frame, signal)) {
-    await screen.show(view, signal);
-    if (view.sides) break;
-    gliding = false;
-    if (glided) update();
-  }
-  return view;
+function endGlide() {
+  gliding = false;
+  if (glided) update();
 }
 
 async function viewOnce(signal) {
   const controls = await describe();
-  signal.throwIfAborted();
   const status = source() === "camera" ? "The webcam is off." : controls.word?.trim() === "" && "Type a word.";
-  if (status) {
-    await ask("check", controls.models, signal);  // A problem with the patient stays, with or without an input.
-    return screen.showNothing({status});
-  }
-  if (controls.word) await new Promise(done => setTimeout(done, TYPING_MS));
+  if (status) await ask("check", controls.models, signal);  // A problem with the patient stays without an input.
+  else if (controls.word) await new Promise(done => setTimeout(done, TYPING_MS));
   signal.throwIfAborted();
+  if (status) return screen.showNothing({status});
   gliding = !controls.word;
-  const view = await showViews(controls, null, signal);
-  gliding = false;
-  if (glided) update();
+  let view;
+  for await (view of views(controls, null, signal)) {
+    screen.show(view);
+    endGlide();
+  }
   return view;
 }
 
+/** Gives the first frame's view, and goes on in the background. */
 async function film(signal) {
-  const take = crypto.randomUUID();
-  const next = async () => {
-    const frame = await camera.nextFrame(signal);
-    return showViews({...await describe(), take}, frame, signal);
+  const controls = {...await describe(), take: crypto.randomUUID()};
+  const send = async frame => {
+    let view;
+    for await (view of views({...controls, gaze: controls.gaze && gaze.now}, frame, signal)) screen.show(view);
+    return view;
   };
-  const first = await next();
-  (async () => {
-    for (;;) {
-      const view = await next();
+  const keepFilming = async () => {
+    // Each frame is taken while the server works on the one before.
+    for (let frame = await camera.nextFrame(signal), view; ;) {
+      [view, frame] = await Promise.all([send(frame), camera.nextFrame(signal)]);
       signal.throwIfAborted();
       finished = Promise.resolve(view);
     }
-  })().catch(error => { if (!signal.aborted) finished = Promise.resolve(report(error, signal)); });
+  };
+  const first = await send(await camera.nextFrame(signal));
+  keepFilming().catch(error => report(error, signal));
   return first;
 }
 
@@ -81,11 +78,17 @@ function setFilming(on) {
   if (!on) camera.release();
 }
 
+function stop() {
+  work.abort();
+  setFilming(false);
+  gliding = false;
+  finished = Promise.resolve(null);
+}
+
 function report(error, signal) {
   if (signal.aborted) return null;
-  gliding = false;
   if (glided) return update();
-  setFilming(false);
+  stop();
   const known = error instanceof Refusal;
   screen.showNothing({problem: known ? error.message : `the studio does not answer (${error.message})`, again: !known});
   $("#remedies").replaceChildren(...(error.columns ?? []).map(remedy));
@@ -156,10 +159,7 @@ $("#example").onclick = () => { chooseInput(null); update(); };
 $("#camera").onclick = () => { setFilming(!filming); update(); };
 $("#again").onclick = update;
 $("#cancel").onclick = () => {
-  work.abort();
-  setFilming(false);
-  gliding = false;
-  finished = Promise.resolve(null);
+  stop();
   screen.showNothing({status: "Cancelled.", again: true});
 };
 $("#left button").onclick = () => download(0);

@@ -31,6 +31,7 @@ export async function* views(controls, frame, signal) {
     const lines = (rest + chunk.value).split("\n");
     rest = lines.pop();
     for (view of lines.map(line => JSON.parse(line))) {
+      signal.throwIfAborted();
       if ("error" in view) throw new Refusal(view);
       yield view;
     }

@@ -8,11 +8,24 @@ const video = Object.assign(document.createElement("video"), {muted: true, loop:
 const GRACE_MS = 300;
 let regions = [], clearing = null;
 
-function draw(strip) {
+function eachPanel(paint) {
   regions.forEach(([left, width, height], index) => {
-    const canvas = Object.assign(canvases[index], {width, height});
-    canvas.getContext("2d").drawImage(strip, left, 0, width, height, 0, 0, width, height);
+    const canvas = canvases[index];
+    if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, {width, height});
+    paint(canvas.getContext("2d"), left, width, height);
   });
+}
+
+function drawPicture({picture, width}) {
+  const greys = atob(picture), strip = new Uint8ClampedArray(4 * greys.length).fill(255);
+  for (let index = 0; index < greys.length; index++) {
+    strip[4 * index] = strip[4 * index + 1] = strip[4 * index + 2] = greys.charCodeAt(index);
+  }
+  eachPanel((context, left) => context.putImageData(new ImageData(strip, width), -left, 0));
+}
+
+function blank() {
+  for (const canvas of canvases) canvas.getContext("2d").reset();
 }
 
 function setText(element, text = "") {
@@ -36,7 +49,7 @@ function stopVideo() {
 
 function clear() {
   stopVideo();
-  for (const canvas of canvases) canvas.getContext("2d").reset();
+  blank();
   caption({});
 }
 
@@ -67,20 +80,14 @@ export function expect() {
   }, GRACE_MS);
 }
 
-export async function show(view, signal) {
-  const picture = new Image();
-  if (view.picture) {
-    picture.src = view.picture;
-    await picture.decode();
-  }
-  signal.throwIfAborted();
+export function show(view) {
   stopVideo();
   regions = view.regions ?? [];
   caption(view);
   setState(view.sides ? {offered: true} : {busy: true, progress: view.progress});
   if (view.sides) $("#habituation").hidden = !view.habituates;
-  if (view.picture) return draw(picture);
-  for (const canvas of canvases) canvas.getContext("2d").reset();
+  if (view.picture) return drawPicture(view);
+  blank();
   if (!view.video) return;
   video.src = view.video;
   video.play().catch(() => {});  // If the browser will not start it, the button does.
@@ -95,7 +102,7 @@ export function showNothing({status, problem, again = false}) {
 
 function drawVideo() {
   if (video.readyState < video.HAVE_CURRENT_DATA || !video.hasAttribute("src")) return;
-  draw(video);
+  eachPanel((context, left, width, height) => context.drawImage(video, left, 0, width, height, 0, 0, width, height));
   Object.assign($("#position"), {max: video.duration, value: video.currentTime});
   setText($("#clock"), `${video.currentTime.toFixed(1)} / ${video.duration.toFixed(1)} s`);
 }
