@@ -12,6 +12,8 @@ import phosight
 
 SIDES = 11, 16, 22, 32, 45
 FIELD = 20
+CAMERA = 256
+"""Pixels. At the usual 128, the camera would limit the densest map, as it did not for the volunteers."""
 
 
 def examined(encoders: str | list[str], **options: Any) -> list[dict[str, Any]]:
@@ -26,7 +28,9 @@ def grid_over_the_field(side: int) -> phosight.PhospheneMap:
 
 
 def acuity(trials: int) -> None:
-    for row in examined("threshold", map=list(map(grid_over_the_field, SIDES)), tests="acuity", trials=trials):
+    for row in examined(
+        "threshold", map=list(map(grid_over_the_field, SIDES)), tests="acuity", trials=trials, size=CAMERA
+    ):
         print("{electrodes:>5} phosphenes: {score:.2f} logMAR ({low:.2f} to {high:.2f})".format(**row))
 
 
