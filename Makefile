@@ -8,7 +8,7 @@ install: .venv/installed
 
 .venv/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(INSTALL) --editable .
+	$(INSTALL) --editable ".[exam,onnx,studio]"
 	touch $@
 
 .venv/developed: .venv/installed
@@ -16,7 +16,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/phosight train
+	$(BIN)/phosight train --data print
 
 test: .venv/developed
 	$(BIN)/pytest --numprocesses 2

@@ -6,7 +6,7 @@ import tempfile
 import time
 from pathlib import Path
 
-PICTURE = Path(__file__).resolve().parent.parent / "docs" / "print.png"
+PICTURE = Path(__file__).resolve().parent.parent / "docs" / "sign.png"
 
 
 def seconds(folder: str, *commands: str) -> float:

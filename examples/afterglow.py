@@ -28,6 +28,6 @@ phosight.check_simulator(simulator)
 steps = sys.argv[1] if sys.argv[1:] else 300
 run = phosight.train(simulator=simulator, video=True, clip_seconds=1, size=64, steps=steps)
 results = phosight.compare(run, simulator=simulator, rules="threshold", seeds=1)
-picture = Path(__file__).parent.parent / "docs" / "print.png"
+picture = Path(__file__).parent.parent / "docs" / "sign.png"
 table = phosight.encode(run, picture, simulator=simulator, out=run.path / "encoded")
 print(f"readability {run.metrics['readability']:.2f}; see {results['report']} and {table}")

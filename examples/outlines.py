@@ -16,5 +16,5 @@ class Outlines(phosight.Task):
 
 run = phosight.train(task=Outlines(), map="grid:24x24", size=64, steps=sys.argv[1] if sys.argv[1:] else 300)
 results = phosight.compare(run, task=Outlines(), rules="sobel", seeds=1)
-table = phosight.encode(run, Path(__file__).parent.parent / "docs" / "print.png", out=run.path / "encoded")
+table = phosight.encode(run, Path(__file__).parent.parent / "docs" / "sign.png", out=run.path / "encoded")
 print(f"readability {run.metrics['readability']:.2f}; see {results['report']} and {table}")

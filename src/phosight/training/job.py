@@ -130,7 +130,9 @@ class Job:
             run.path / "electrodes.csv", pd.DataFrame({"electrode": model.map.names, **evaluation.usage.by_electrode()})
         )
         files.write(run.path / METRICS, json.dumps(evaluation.metrics, indent=2))
-        write_report(run.report, model, evaluation, history, against_a_rule(model, self.splits, self.task))
+        standing = against_a_rule(model, self.splits, self.task)
+        log.info(standing)
+        write_report(run.report, model, evaluation, history, standing)
         run.finish(model.cpu().state_dict())
 
 
