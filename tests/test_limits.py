@@ -1,9 +1,11 @@
 """Limits in real units, and thresholds that mean what was measured."""
 
+import shutil
+
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, untrained
+from helpers import ROOT, TINY, untrained
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -150,3 +152,9 @@ def test_a_measured_size_holds_at_its_current():
     percepts = CorticalSimulator(patient, 256, FIELD, thresholds=False)(100 * torch.eye(3))
     sigma = (percepts.sum((1, 2, 3)) / 0.5245 / 16**2 / (2 * np.pi)).sqrt()
     np.testing.assert_allclose(sigma, [0.2, 1, 0.25], rtol=5e-3)
+
+
+def test_an_older_run_with_its_pulse_width_in_milliseconds_opens_within_its_charge(tmp_path):
+    manifest = shutil.copytree(ROOT / "tests" / "format-2" / "run", tmp_path / "run") / "run.json"
+    manifest.write_text(manifest.read_text().replace('"pulse_width": 170.0', '"pulse_width": 0.17, "max_charge": 17'))
+    assert phosight.Stream(manifest.parent)(WHITE).stimulation.max() == pytest.approx(100)

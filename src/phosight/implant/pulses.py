@@ -10,7 +10,7 @@ from phosight.common.settings import Settings
 MICROAMPS = "µA"
 GAP_US = 53
 """The least gap within and after a biphasic pulse on a CereStim."""
-_SHORTEST_PHASE_US = 10
+SHORTEST_PHASE_US = 10
 
 
 class Pulse(Settings):
@@ -21,9 +21,9 @@ class Pulse(Settings):
 
     @model_validator(mode="after")
     def _deliverable(self) -> Self:
-        if self.pulse_width < _SHORTEST_PHASE_US:
+        if self.pulse_width < SHORTEST_PHASE_US:
             raise PhosightError(
-                f"pulse_width is in µs, and {self.pulse_width:g} is under the least of {_SHORTEST_PHASE_US}; "
+                f"pulse_width is in µs, and {self.pulse_width:g} is under the least of {SHORTEST_PHASE_US}; "
                 f"for {self.pulse_width:g} ms, write {1000 * self.pulse_width:g}"
             )
         if 2 * self.pulse_width * self.frequency > 1e6:

@@ -5,6 +5,7 @@ Format 2 trained against the decoder only, stored every setting whether it appli
 Both made raster groups by electrode number.
 """
 
+import math
 from collections.abc import Collection
 from functools import partial
 from typing import Any
@@ -18,6 +19,7 @@ from phosight.encoders.patient import Patient
 from phosight.encoders.quantiser import Logits, Quantiser
 from phosight.encoders.rounding import NEARLY_FULL, CappedSwitches
 from phosight.implant.phosphene_map import PhospheneMap
+from phosight.implant.pulses import GAP_US, SHORTEST_PHASE_US
 from phosight.implant.stimulators import STIMULATORS
 from phosight.model.groups import OWN
 
@@ -38,17 +40,28 @@ def migrate_manifest(content: dict[str, Any]) -> dict[str, Any]:
     switches = {"knows_cap": IGNORES_CAP, "knows_thresholds": IGNORES_THRESHOLDS}
     legacy = [BEFORE_FORMAT_3, *(name for key, name in switches.items() if not config.get(key, True))]
     config |= {"viewer": "learned", "variation": 0, "raster_pattern": "sequential"}
+    config = _without_preset(config)
+    config |= _deliverable_pulse(config)
     if config["simulator"] == "gaussian":
         config = _without_idle_pulse(config)
     config |= {role: OWN for role in ("encoder", "simulator", "decoder") if role in content["own_parts"]}
     if config["encoder"] == OWN:
         config["memory"] = False
-    return content | {"format": FORMAT, "config": _without_preset(config), "legacy": legacy}
+    return content | {"format": FORMAT, "config": config, "legacy": legacy}
+
+
+def _deliverable_pulse(config: dict[str, Any]) -> dict[str, float]:
+    """Any pulse was accepted. A width too short to be in µs was meant in ms."""
+    width, frequency = config["pulse_width"], max(config["frequency"], 1)
+    if width < SHORTEST_PHASE_US:
+        widest = 1e6 / frequency / config.get("raster_groups", 1) / 2 - GAP_US
+        width = max(min(1000 * width, math.floor(widest)), SHORTEST_PHASE_US)
+    return {"pulse_width": width, "frequency": frequency}
 
 
 def _without_idle_pulse(config: dict[str, Any]) -> dict[str, Any]:
     """A pulse was accepted where it had no effect."""
-    used = config.get("raster_groups") or config.get("stimulator")
+    used = "raster_groups" in config
     return config if used else {key: value for key, value in config.items() if key not in ("pulse_width", "frequency")}
 
 
