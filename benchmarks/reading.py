@@ -4,10 +4,11 @@ DIR holds the folders street-letters, street-words, street-scenes and bsds500.
 """
 
 import argparse
+import itertools
 import string
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -67,8 +68,13 @@ def scenes(options: argparse.Namespace) -> None:
         across, down = label.left + label.width / 2 - photo.width / 2, label.top + label.height / 2 - photo.height / 2
         degrees = stream.model.field.width / min(photo.size)
         stream.reset()
-        first = stream(photo, 0.5, (across * degrees, -down * degrees))
-        rows.append((first.readings["read"] == word, _whole_word(stream, first, word), not first.stimulation.any()))
+        # Half a second a frame shows each part of a word in every other frame.
+        frames = (stream(photo, 0.5, (across * degrees, -down * degrees)) for _ in itertools.count())
+        first = next(frames)
+        whole = _read_in_parts(stream.model, itertools.chain([first], itertools.islice(frames, 1, None, 2)))
+        rows.append((first.readings["read"] == word, whole == word, not first.stimulation.any()))
+        if whole != word:
+            print(f"{label.file}: {word} was recognised as {first.readings['read']!r}, and read as {whole!r}")
     found, right, dark = np.mean(rows, 0)
     print(f"street-scenes ({len(rows)}): recognised {found:.1%}, read from the percept {right:.1%}, dark {dark:.1%}")
 
@@ -106,12 +112,14 @@ def _still(stream: phosight.Stream, path: Path) -> Seen:
     return stream(Image.open(path))
 
 
-def _whole_word(stream: phosight.Stream, first: Seen, word: str) -> bool:
-    parts, seen = [], first
-    while seen.readings["shown"] and sum(map(len, parts)) < len(word):
-        parts.append(judged(stream.model, [seen.percept], [seen.readings["shown"]])[0] or "?")
-        seen = [stream(first.image, 0.5) for _ in range(2)][-1]
-    return "".join(parts) == word
+def _read_in_parts(model: Model, frames: Iterator[Seen]) -> str:
+    whole, shown = "", ""
+    for seen in frames:
+        part = str(seen.readings["shown"])
+        whole, shown = whole + judged(model, [seen.percept], ["A" * len(part)])[0], shown + part
+        if not part or shown == seen.readings["read"]:
+            break
+    return whole
 
 
 if __name__ == "__main__":
