@@ -128,3 +128,20 @@ def test_ten_thousand_electrodes_take_little_memory():
     model = phosight.load("search", map="grid:100x100")
     assert likeness(model) > 0.95
     assert placer_for(model.encoder.patient).footprints.matrix.nnz < 1_000_000
+
+
+@pytest.mark.parametrize("cap", [1, 4, 20])
+def test_a_tight_cap_is_used_and_spread_over_a_bright_frame(cap):
+    stream = phosight.Stream("search", map="grid:16x16", max_active=cap, resolution=64)
+    stream(np.eye(8))
+    lit = stream(np.ones((8, 8))).stimulation > 0
+    assert lit.sum() == cap and (cap < 20 or min(np.ptp(stream.model.map.x[lit]), np.ptp(stream.model.map.y[lit])) > 8)
+
+
+def test_a_new_thing_is_shown_although_an_old_one_has_used_up_the_cap():
+    stream, frame = phosight.Stream("search", map="grid:20x20", max_active=10, resolution=64), np.zeros((20, 20))
+    frame[:, :6] = 0.7
+    assert stream(frame).stimulation.sum() == 10
+    frame[5:15, 14:] = 1
+    sent = stream(frame).stimulation
+    assert sent[stream.model.map.x > 2].sum() >= 4 and np.array_equal(stream(frame).stimulation, sent)

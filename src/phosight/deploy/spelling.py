@@ -76,7 +76,7 @@ def spell(text: files.PathLike, *, map: ModelSource | PhospheneMap, out: files.P
                 add_picture(images.as_bytes(percept, options.white or simulator.white)[0], time)
                 light += float(percept.sum()) if levels.any() else 0
             times = {"start_s": start, "end_s": start + len(showing.frames) * script.frame_seconds}
-            rows.append(times | _figures(showing, patient.sites) | {"light": light / player.rested_light(showing)})
+            rows.append(times | _figures(showing, patient.sites) | {"light": player.share_of_rested(showing, light)})
         cells = [[round(value, 4) if isinstance(value, float) else value for value in row.values()] for row in rows]
         files.write(folder / SHOWINGS, csv_text([list(rows[0]), *cells]))
     _warn(rows)
@@ -105,10 +105,11 @@ class Player:
         self.frames += 1
         return stimulation, percept
 
-    def rested_light(self, showing: Showing) -> float:
-        """The light that a showing would give if nothing had come before it."""
+    def share_of_rested(self, showing: Showing, light: float) -> float:
+        """A showing's light, against what it would give if nothing had come before it."""
         rested = Player(self.patient, self.simulator, self.frame_seconds)
-        return sum(float(rested.play(levels)[1].sum()) * bool(levels.any()) for levels in showing.frames) or math.inf
+        fresh = sum(float(rested.play(levels)[1].sum()) * bool(levels.any()) for levels in showing.frames)
+        return light / fresh if fresh else 1.0
 
 
 def _picture(text: files.PathLike) -> Path | None:

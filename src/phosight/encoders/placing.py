@@ -21,7 +21,10 @@ _PICTURE_BLUR = 0.2
 _DIMMEST_PEAK = 0.3
 _BRIGHTNESSES, _TRIAL_GLYPHS, _TIE = (1, 0.85, 0.7, 0.55, 0.4), "SK", 0.01
 _MARGIN, _MARGIN_ON_VIDEO = 0.01, 0.2
+_WORTH_A_FRESH_START = 0.1
 _MOST_CORRECTIONS = 6
+_LEAST_WANTED = 0.8
+"""The share of its light that the most wanted electrode is asked for. Under a half, it would stay off."""
 
 
 class Placer(nn.Module):
@@ -55,25 +58,48 @@ class Placer(nn.Module):
             views, peaks = (blur(pictures.float()).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
         peaks = (peaks * self._covered).max(1, keepdims=True).clip(min=_DIMMEST_PEAK)
         views = views * (self.white / peaks)
-        needed = (views @ self._covered)[:, None]
-        return brightness * views * np.minimum(1, self._affordable / np.maximum(needed, 1e-30)).astype(np.float32)
+        return brightness * np.stack([view * self._dimming(view) for view in views])
+
+    def _dimming(self, view: np.ndarray) -> float:
+        """What spreads the limits' light over the whole view, short of leaving no electrode worth lighting."""
+        needed = float(view @ self._covered)
+        if needed <= self._affordable:
+            return 1
+        pull, energy = self.footprints.matrix @ view, np.maximum(self.descent.energy, 1e-30)
+        best = np.argmax(pull**2 / energy)
+        return float(min(max(self._affordable / needed, _LEAST_WANTED * energy[best] / pull[best]), 1))
 
     def place(
         self, target: np.ndarray, start: np.ndarray | None = None, choices: np.ndarray | None = None
     ) -> np.ndarray:
         """Levels (N,) from among `choices`. From the `start` of a frame before, only clear gains are taken."""
-        footprints, margin = self.footprints, _MARGIN if start is None else _MARGIN_ON_VIDEO
-        choices = footprints.levels if choices is None else choices
-        levels = np.zeros(len(footprints.able), int) if start is None else start
-        if footprints.adds_up:
-            return self.descent.improve(levels, target - footprints.added(levels), choices, margin)
+        choices = self.footprints.levels if choices is None else choices
+        dark = np.zeros(len(self.footprints.able), int)
+        if start is None:
+            return self._improved(dark, target, choices, _MARGIN)
+        levels = self._improved(start, target, choices, _MARGIN_ON_VIDEO)
+        if not self.descent.quotas:
+            return levels
+        # What is lit may hold all that the limits allow, and no small move hands that to something new.
+        fresh = self._improved(dark, target, choices, _MARGIN)
+        nothing, kept, renewed = (np.square(self._residual(each, target)).sum() for each in (dark, levels, fresh))
+        return fresh if kept - renewed > _WORTH_A_FRESH_START * (nothing - renewed) else levels
+
+    def _residual(self, levels: np.ndarray, target: np.ndarray) -> np.ndarray:
+        if self.footprints.adds_up:
+            return target - self.footprints.added(levels)
+        return target + self.background - self.footprints.simulated(levels)
+
+    def _improved(self, levels: np.ndarray, target: np.ndarray, choices: np.ndarray, margin: float) -> np.ndarray:
+        residual = self._residual(levels, target)
+        if self.footprints.adds_up:
+            return self.descent.improve(levels, residual, choices, margin)
         # The sum of footprints only proposes; the simulator says what is left to mend, and whether it helped.
-        residual = target + self.background - footprints.simulated(levels)
         for _ in range(_MOST_CORRECTIONS):
             proposed = self.descent.improve(levels, residual, choices, margin)
             if (proposed == levels).all():
                 break
-            left = target + self.background - footprints.simulated(proposed)
+            left = self._residual(proposed, target)
             if left @ left >= residual @ residual:
                 break
             levels, residual = proposed, left
