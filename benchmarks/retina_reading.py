@@ -38,7 +38,7 @@ if __name__ == "__main__":
     parser.add_argument("out")
     parser.add_argument("--split", default="validation")
     parser.add_argument("--data")
-    parser.add_argument("--rules", default="threshold,otsu,dither")
+    parser.add_argument("--rules", default="otsu,dither")
     parser.add_argument("--trials", type=int, default=400)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as capitals:
@@ -46,4 +46,6 @@ if __name__ == "__main__":
         write_capitals(Path(capitals, "validation"), VALIDATION_FAMILIES)
         encoders = [given.run, *filter(None, given.rules.split(","))]
         terms = {"split": given.split, "trials": given.trials, "tests": "text", "overwrite": True}
-        print(phosight.exam(encoders, out=given.out, data=given.data or capitals, **terms))
+        results = phosight.exam(encoders, out=given.out, data=given.data or capitals, **terms)["results"]
+    for row in results:
+        print(f"{row['encoder']}: {row['score']:.1%} of {row['trials']}; by blur {row['blurs']}; dials {row['dials']}")

@@ -54,7 +54,12 @@ class RetinalSimulator(Simulator):
     """
 
     Settings: ClassVar[type[Settings]] = RetinalSettings
-    recipes = (Recipe({"map": "argus2", "resolution": 128}), Recipe(USUAL_PULSE, when={"biphasic": True}))
+    recipes = (
+        Recipe({"map": "argus2", "resolution": 128}),
+        Recipe(USUAL_PULSE, when={"biphasic": True}),
+        # Streaks already run together. An eye that blurs them more asks for sharpening, which breaks strokes up.
+        Recipe({"blur": 0.2, "shades": True}, when={"task": "print"}),
+    )
     rho: Tensor
     lam: Tensor
     gain: Tensor

@@ -3,6 +3,7 @@
 Both first find, without gradients, the point of each axon that wins the maximum, and then work out that point alone.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -24,6 +25,10 @@ class Currents(NamedTuple):
     as_planned: bool = True
     """Whether the tables were made for this `decay`, which all electrodes then share, and for this `sigma`."""
 
+    @property
+    def need_gradients(self) -> bool:
+        return torch.is_grad_enabled() and any(each.requires_grad for each in (self.peak, self.sigma, self.decay))
+
 
 def through_grid(axons: Axons, grid: CurrentGrid, sites: Tensor, currents: Currents) -> Tensor:
     """Brightness (B, P), at a cost that hardly depends on the number of electrodes."""
@@ -31,8 +36,7 @@ def through_grid(axons: Axons, grid: CurrentGrid, sites: Tensor, currents: Curre
     current = grid.everywhere(nodes.detach())
     if torch.compiler.is_exporting():
         return axons.brightest(current)
-    needs_gradient = torch.is_grad_enabled() and (nodes.requires_grad or currents.decay.requires_grad)
-    if not needs_gradient and (nodes.is_meta or (currents.peak >= 0).all()):
+    if not currents.need_gradients and (nodes.is_meta or (currents.peak >= 0).all()):
         return axons.brightest(current)
     steps = axons.winners(current)
     return grid.at(nodes, axons.first + steps) * axons.fading(steps, currents.decay)[..., 0]
@@ -44,11 +48,8 @@ def pair_by_pair(axons: Axons, sites: Tensor, currents: Currents) -> Tensor:
         raise PhosightError("these phosphenes are too narrow to export: raise rho or pulse_width")
     frames = zip(*torch.broadcast_tensors(currents.peak, currents.sigma, currents.decay), strict=True)
     # Recomputing each frame on the way back keeps one table of pixels by electrodes in memory, not a batch of them.
-    percepts = [
-        checkpoint(_at_winners, axons, sites, _winners(axons, sites, *frame), *frame, use_reentrant=False)
-        for frame in frames
-    ]
-    return torch.stack(percepts)
+    draw = partial(checkpoint, _at_winners, use_reentrant=False) if currents.need_gradients else _at_winners
+    return torch.stack([draw(axons, sites, _winners(axons, sites, *frame), *frame) for frame in frames])
 
 
 def _at_winners(axons: Axons, sites: Tensor, steps: Tensor, peak: Tensor, sigma: Tensor, decay: Tensor) -> Tensor:
