@@ -19,6 +19,8 @@ LONGEST = 8
 _WIDTH, _WIDE, _PEN = 0.58, 0.77, 0.18
 _ALONE, _ALONE_PEN = 0.8, 0.15
 """With no neighbour to keep clear of, a character opens its counters: it is wider, and its pen is finer."""
+_WIDEST = 1.4
+"""In a wide picture, a lone character's cell grows to this many heights, and so uses more of the electrodes."""
 _TALLEST, _HEIGHT = 1.5, 0.82
 """The most that a character may take of its cell's width, and of the picture's height."""
 
@@ -74,7 +76,7 @@ class Typesetter(nn.Module):
 
 def _cells(shape: Shape, length: int) -> np.ndarray:
     """Every character as it looks in a text of this length, column by column: (characters, cell width, H)."""
-    cell = max(min(shape[1] // length, shape[0]), 1)
+    cell = max(min(shape[1] // length, int(shape[0] * (_WIDEST if length == 1 else 1))), 1)
     height = min(_TALLEST * cell, _HEIGHT * shape[0])
     usual, wide, pen = cell * np.array((_ALONE, _ALONE, _ALONE_PEN) if length == 1 else (_WIDTH, _WIDE, _PEN))
     widths = [wide if character in "MW" else usual for character in CHARACTERS]
