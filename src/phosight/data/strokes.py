@@ -55,7 +55,7 @@ def draw_glyph(character: str, width: float, height: float, pen: float, shape: S
     picture = Image.new("L", (_FINE * shape[1], _FINE * shape[0]))
     draw = ImageDraw.Draw(picture)
     for stroke in filter(None, STROKES[character].split("|")):
-        points = (_points(stroke) / 8 - 0.5) * (width, height) + (shape[1] / 2, shape[0] / 2)
+        points = (stroke_points(stroke) / 8 - 0.5) * (width, height) + (shape[1] / 2, shape[0] / 2)
         path = [(x, y) for x, y in (_FINE * points - 0.5).tolist()]
         draw.line(path, 255, round(_FINE * pen))
         for point in path:
@@ -63,7 +63,7 @@ def draw_glyph(character: str, width: float, height: float, pen: float, shape: S
     return np.asarray(picture.reduce(_FINE))
 
 
-def _points(stroke: str) -> np.ndarray:
+def stroke_points(stroke: str) -> np.ndarray:
     """A stroke as a path, with a Bézier curve in place of each starred corner."""
     words = stroke.split()
     corners = np.array([[int(word[-2]), int(word[-1])] for word in words])

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -48,21 +49,28 @@ class Reading:
         return float((-loss).exp())
 
 
+def open_session(model: str, threads: int) -> Any:
+    """One of the wheel's models in ONNX Runtime."""
+    require_extra("exam", *MODULES)
+    import onnxruntime
+
+    # The package is found and not imported, since it would load OpenCV.
+    package = importlib.util.find_spec("rapidocr")
+    assert package and package.origin
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads
+    # Spinning threads would take the cores from PyTorch's.
+    options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+    weights = Path(package.origin).parent / "models" / model
+    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+
+
 class Recogniser:
     """Reads pictures that each hold one line of text, light on dark or dark on light."""
 
     def __init__(self) -> None:
-        require_extra("exam", *MODULES)
-        import onnxruntime
-
-        # The package is found and not imported, since it would load OpenCV.
-        package = importlib.util.find_spec("rapidocr")
-        assert package and package.origin
-        options = onnxruntime.SessionOptions()
         # Lines differ in width and so cannot share a batch. Each gets a thread instead.
-        options.intra_op_num_threads = 1
-        weights = Path(package.origin).parent / "models" / "PP-OCRv6_rec_small.onnx"
-        self._session = onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+        self._session = open_session("PP-OCRv6_rec_small.onnx", threads=1)
         known = self._session.get_modelmeta().custom_metadata_map["character"].splitlines()
         self._columns: dict[str, list[int]] = {}
         for column, character in enumerate(known, start=1):

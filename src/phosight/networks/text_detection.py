@@ -1,9 +1,7 @@
 """PP-OCRv6's text detector (PaddlePaddle, Apache-2.0), run from the weights in the `rapidocr` wheel."""
 
 import functools
-import importlib.util
 import math
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,8 +9,7 @@ import torch
 from PIL import Image
 from scipy import ndimage
 
-from phosight.common.errors import require_extra
-from phosight.networks.ocr import MODULES
+from phosight.networks.ocr import open_session
 
 _STRIDE = 32
 _TEXT, _LEAST_SCORE, _THINNEST = 0.3, 0.5, 2
@@ -76,12 +73,4 @@ def _box_around(core: np.ndarray, pixel: float) -> Box:
 
 @functools.cache
 def _session() -> Any:
-    require_extra("exam", *MODULES)
-    import onnxruntime
-
-    package = importlib.util.find_spec("rapidocr")
-    assert package and package.origin
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = torch.get_num_threads()
-    weights = Path(package.origin).parent / "models" / "PP-OCRv6_det_small.onnx"
-    return onnxruntime.InferenceSession(weights, options, providers=["CPUExecutionProvider"])
+    return open_session("PP-OCRv6_det_small.onnx", torch.get_num_threads())

@@ -16,46 +16,23 @@ from phosight.common.progress import log
 from phosight.data.sets import TrainedOn
 from phosight.encoders import ENCODERS, named_encoders
 from phosight.encoders.patient import Patient
-from phosight.implant.limits import Limits
 from phosight.implant.map_error import MapError
-from phosight.implant.map_options import PLACEMENT, InapplicableOption, MapOptions
 from phosight.implant.phosphene_map import PhospheneMap
-from phosight.implant.pulses import Pulse
 from phosight.model.assembly import build_model, build_patient, build_simulator, show_map
 from phosight.model.config import Config
-from phosight.model.groups import OWN, Learning, Schedule
+from phosight.model.groups import OWN
 from phosight.model.model import Model
 from phosight.model.parts import Parts
 from phosight.model.setup import Setup, settle
 from phosight.runs import migrations
+from phosight.runs.changes import changed_setup, refuse_all_but_the_patient, refuse_fixed, refuse_training
 from phosight.runs.folder import Run
-from phosight.simulators import SIMULATORS
 from phosight.simulators.base import Simulator, map_constants
 from phosight.viewers.eye import Sight
 
 ModelSource = files.PathLike | Model
 SCORING_ONLY = dict.fromkeys(["data", "task", "video", "clip_seconds"], "it says what is scored")
 """For `refusing`: settings that only scoring has a use for."""
-_TRAINING_ONLY = {*Schedule.model_fields, *Learning.model_fields, "precision", "viewer", "recipe", "loss", "penalties"}
-_TRAINING_ONLY |= {
-    "networks",
-    "decoder",
-    "width",
-    "scales",
-    "second_letter",
-    "small_letters",
-    "depth",
-    "boundary_weight",
-}
-_OF_A_PATIENT = {
-    "map",
-    "field",
-    "simulator",
-    "device",
-    *MapOptions.model_fields,
-    *Limits.model_fields,
-    *MapError.model_fields,
-}
 _PICTURE_ONLY = {"resolution", "sampling"}
 
 
@@ -133,8 +110,7 @@ def _run_folder(source: files.PathLike) -> files.PathLike:
 def _named(name: str, given: dict[str, Any], parts: Parts, earlier: Model | None = None) -> Model:
     if ENCODERS[name].needs_training:
         raise PhosightError(f"the {name} encoder must be trained first: phosight train --encoder {name}")
-    if key := min({*given, *parts.given().keys() - {"decoder"}} & {*_TRAINING_ONLY, "encoder"}, default=None):
-        raise PhosightError(f"{key} would have no effect here: {name} is used as it is, without training")
+    refuse_training(name, {*given, *parts.given().keys() - {"decoder"}})
     if earlier is None:
         # A named encoder's map is the paper's whatever the simulator, so that names compare alike.
         setup = settle(given | {"encoder": name}, parts, {} if parts.simulator is not None else {"map": "paper"})
@@ -173,7 +149,7 @@ def _from_run(run: Run, parts: Parts) -> _Stored:
 def _trained(stored: _Stored, given: dict[str, Any], passed: Parts) -> Model:
     has_head = any(key.startswith("encoder.head.") for key in stored.weights)
     _require_parts(stored, given, {"encoder", "simulator", "decoder", *["task"] * has_head})
-    _refuse_fixed(stored, given, passed)
+    refuse_fixed(stored.config, {*given, *passed.given().keys() & {"loss", "penalties"}})
     setup = changed_setup(stored.config, stored.map, given, stored.parts)
     if "map" in given and not setup.members.encoder.serves_any_map and stored.parts.encoder is None:
         raise PhosightError("the paper's encoder is tied to the map it was trained on; train it again")
@@ -211,48 +187,6 @@ def _require_parts(stored: _Stored, given: Collection[str], roles: set[str]) -> 
         raise PhosightError(f"{stored.name} was trained with your own {' and '.join(missing)}: pass {needed}")
 
 
-def _refuse_fixed(stored: _Stored, given: Mapping[str, Any], passed: Parts) -> None:
-    config = stored.config
-    of_parts = {
-        *type(config.encoding).model_fields,
-        *type(config.objective).model_fields,
-        *type(config.viewing).model_fields,
-    }
-    changeable = {"dials", "vgg"} & type(config.encoding).model_fields.keys()
-    for key in sorted({*given, *passed.given().keys() & {"loss", "penalties"}}):
-        if key in {*_TRAINING_ONLY, *of_parts, "size", "task", "encoder"} - changeable:
-            hint = "; to use a rule, give its name in place of the run" * (key == "encoder")
-            raise PhosightError(f"{key} is fixed by training and cannot be changed in a finished run{hint}")
-
-
-def changed_setup(config: Config, phosphenes: PhospheneMap, given: Mapping[str, Any], parts: Parts) -> Setup:
-    """A model's settings with some changed. Its way of reading maps holds for a new map, wherever that can apply."""
-    inherited = config.applied_values()
-    inherited.pop("device")
-    # A pulse that nobody chose and the simulator never used gives way to that of a new simulator.
-    for key, usual in Pulse():
-        if inherited.get(key) == usual and key not in config.simulator_values():
-            del inherited[key]
-    if "map" not in given:
-        reading = MapOptions.model_fields.keys() - type(config.simulation).model_fields.keys()
-        if key := min(given.keys() & reading, default=None):
-            raise PhosightError(f"{key} says how to read a map, so it needs --map")
-        return settle(given, parts, inherited, phosphenes)
-    same_file = (
-        isinstance(given["map"], str)
-        and Path(given["map"]).expanduser().resolve() == Path(config.patient.map).resolve()
-    )
-    for key in ("field", "sampling", *(() if same_file else ("sheet", "where", "column", *PLACEMENT))):
-        inherited.pop(key, None)
-    while True:
-        try:
-            return settle(given, parts, inherited, phosphenes)
-        except InapplicableOption as refusal:
-            if refusal.option in given:
-                raise
-            del inherited[refusal.option]
-
-
 def _of_role(weights: dict[str, Tensor], role: str) -> dict[str, Tensor]:
     return {key.removeprefix(f"{role}."): value for key, value in weights.items() if key.startswith(f"{role}.")}
 
@@ -272,12 +206,7 @@ def open_patient(settings: Mapping[str, Any], defaults: Mapping[str, Any] | None
     """
     parts, given = Parts.split(settings)
     source = given["map"]
-    for key in sorted(
-        {*given, *parts.given()}
-        - _OF_A_PATIENT
-        - {key for name in SIMULATORS for key in SIMULATORS[name].Settings.model_fields}
-    ):
-        raise PhosightError(f"{key} would have no effect here: only the map, the simulator and the limits are used")
+    refuse_all_but_the_patient({*given, *parts.given()})
     if isinstance(source, Model) or (isinstance(source, str) and Path(source).expanduser().is_dir()):
         stored = _from_model(source, given, parts) if isinstance(source, Model) else _from_run(Run(source), parts)
         del given["map"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from phosight.data.strokes import STROKES, _points
+from phosight.data.strokes import STROKES, stroke_points
 from phosight.implant.field import Shape
 
 PITCH = 1.7
@@ -33,7 +33,7 @@ class Pose(NamedTuple):
 
     def paths(self, text: str, strokes: Mapping[str, str] = STROKES) -> list[np.ndarray]:
         return [
-            self.to_picture(_points(stroke) / 8 - 0.5, text, index)
+            self.to_picture(stroke_points(stroke) / 8 - 0.5, text, index)
             for index, character in enumerate(text)
             for stroke in strokes[character].split("|")
         ]
