@@ -33,6 +33,7 @@ def test_the_value_of_each_penalty():
     model = untrained(map=PAIR, size=32)
     patient, drive = model.encoder.patient, torch.tensor([[0.8, 0.4]])
     assert penalties.spatial(drive, LEFT_HALF, patient, 1) == pytest.approx(-(np.log(0.8) + np.log(0.6)) / 2, rel=1e-4)
+    assert penalties.stray(drive, LEFT_HALF, patient) == pytest.approx(0.4 / 2)
     left, right = (penalties.readability(model.simulator(one[None]), LEFT_HALF, patient) for one in torch.eye(2))
     assert left < 0.15 and left + right == pytest.approx(2, abs=1e-3)
 
@@ -152,3 +153,8 @@ def test_an_older_run_refuses_a_training_folder_that_has_changed(tmp_path, photo
     manifest.write_text(manifest.read_text().replace('"data": "letters"', f'"data": "{folder}"'))
     with pytest.raises(PhosightError, match="kept no list"):
         phosight.evaluate(older)
+
+
+def test_black_stays_dark_under_a_lower_cap(tmp_path):
+    run = phosight.train(size=32, map="grid:12x12", width=16, steps=120, decoder_phase=0, out=tmp_path / "run")
+    assert not phosight.load(run, max_active=6).encoder(torch.zeros(1, 1, 32, 32)).any()

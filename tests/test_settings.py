@@ -100,7 +100,7 @@ def entry_points(tmp_path, photos, monkeypatch, notices):
 
     def stream(source, **settings):
         stream = phosight.Stream(source, **settings)
-        return digest(*(part for _ in range(3) for part in stream(ramp, 0.5)))
+        return digest(*(part for dt in (None, None, 0.5, 0.5) for part in stream(ramp, dt)))
 
     def encode(source, **settings):
         return files_in(phosight.encode(source, tmp_path / "ramp.png", out=next(folders), **settings).parent)

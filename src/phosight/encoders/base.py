@@ -148,11 +148,13 @@ class Encoder(nn.Module):
         pictures = self.head(images) if self.head is not None and use_head else images
         levels, drive, presence, kept = self.request(pictures, patient, state, dt, temperature)
         if presence is None:
-            finite = (drive.detach().sum(1) + levels.detach().sum(1) + images.sum((1, 2, 3))).isfinite()[:, None]
-            allowed = patient.limiter(torch.where(finite, levels.detach(), 0), torch.where(finite, drive, 0))
+            sends = (drive.detach().sum(1) + levels.detach().sum(1) + images.sum((1, 2, 3))).isfinite()[:, None]
+            # A head that has nothing to show means that nothing is sent, whatever the limits leave room for.
+            sends = sends if self.head is None else sends & (pictures.sum((1, 2, 3)) > 0)[:, None]
+            allowed = patient.limiter(torch.where(sends, levels.detach(), 0), torch.where(sends, drive, 0))
             # Hard levels have no gradient of their own, so theirs is that of the drive.
             smooth = levels if temperature else drive * patient.top
-            levels = with_gradient_of(allowed, torch.where(finite, smooth, 0) * patient.limiter.usable)
+            levels = with_gradient_of(allowed, torch.where(sends, smooth, 0) * patient.limiter.usable)
         stimulation = levels * patient.step_size
         after = patient.simulator.advance(stimulation, self.recall(state)[0], dt, presence) if self.remembers else None
         return Encoded(stimulation, drive, _joined(after, kept), presence)

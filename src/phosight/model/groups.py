@@ -60,7 +60,7 @@ class Learning(Settings):
     """What shapes an encoder that learns: the weights of its penalties, and how the steps are shared out."""
 
     needs: ClassVar = dict.fromkeys(
-        ["sparsity", "readability", "spatial", "costimulation", "decoder_phase"], _LEARNS
+        ["sparsity", "readability", "spatial", "stray", "costimulation", "decoder_phase"], _LEARNS
     ) | {
         "wear": _LEARNS | {"memory": True},
         "variation": _LEARNS | {"serves_any_map": True},
@@ -69,6 +69,7 @@ class Learning(Settings):
     sparsity: float = Field(default=0, ge=0, lt=1)
     readability: float = Field(default=0, ge=0)
     spatial: float = Field(default=0, ge=0)
+    stray: float = Field(default=0, ge=0)
     costimulation: float = Field(default=0, ge=0)
     wear: float = Field(default=6, ge=0)
     variation: float = Field(default=0, ge=0, le=1)

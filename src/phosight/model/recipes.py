@@ -23,7 +23,7 @@ LAST = (
     Recipe({"lr": 3e-3}, when={"networks": "paper"}),
     Recipe({"lr": 3e-3}, when={"decoder": "paper"}),
     # Our penalties are weighted for our losses, so beside a user's they are off until set.
-    Recipe({"readability": 0, "sparsity": 0, "wear": 0}, when={"own_loss": True}),
+    Recipe({"readability": 0, "sparsity": 0, "stray": 0, "wear": 0}, when={"own_loss": True}),
     Recipe({"variation": 0}, when={"serves_any_map": False}),
     Recipe({"estimator": "ste", "optimiser": "adam", "second_letter": False, "temperature": 0.7}, _PAPER),
     Recipe(dict.fromkeys(["prior", "sparsity", "readability", "spatial"], 0), _PAPER),

@@ -54,6 +54,7 @@ class Boundary(Task):
     Settings, Scorer = BoundarySettings, BoundaryScorer
     recipes = (
         Recipe({"prior": 0, "slopes": True, "wide_view": True, "temperature": 0.7}),
+        Recipe({"stray": 2}, when={"viewer": "eye"}),
         Recipe({"spatial": 1, "steps": 2600}, when={"viewer": "learned"}),
     )
     labelled, main_score, higher_is_better, first_logit = True, "auc", True, -0.4

@@ -84,6 +84,8 @@ class Objective:
             total = total + weights.readability * penalties.readability(perceived.percept, targets, patient)
         if weights.spatial:
             total = total + weights.spatial * penalties.spatial(perceived.drive, targets, patient, self.task.reach)
+        if weights.stray:
+            total = total + weights.stray * penalties.stray(perceived.drive, self.task.picture(targets), patient)
         if weights.costimulation:
             total = total + weights.costimulation * penalties.costimulation(
                 perceived.stimulation, patient, cortex_model

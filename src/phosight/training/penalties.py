@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from phosight.encoders.patient import Patient
+from phosight.encoders.sampling import LocalMean
 from phosight.implant.cortex import CortexModel
 from phosight.model.model import State
 from phosight.rendering.blur import Blur, correlation
@@ -14,6 +15,7 @@ from phosight.rendering.resizing import resize
 from phosight.simulators.neighbours import Neighbours
 
 _COARSE = 4
+_BLACK = 0.01
 
 
 class Output(NamedTuple):
@@ -40,6 +42,12 @@ def spatial(drive: Tensor, targets: Tensor, patient: Patient, reach: int) -> Ten
     centres = torch.tensor(patient.sites.pixel_index(reach, pooled.shape[3]), device=drive.device)
     wanted, drive = pooled.flatten(1).index_select(1, centres), drive.clamp(0, 1)
     return -(wanted * (drive + 1e-7).log() + (1 - wanted) * (1 - drive + 1e-7).log()).mean()
+
+
+def stray(drive: Tensor, pictures: Tensor, patient: Patient) -> Tensor:
+    """The drive of electrodes whose whole cell should be black. Rounding hides it, but it would fill a low cap."""
+    means = patient.prepared("local mean", partial(LocalMean, patient.sites))(pictures)
+    return (drive * (means < _BLACK)).mean()
 
 
 def costimulation(stimulation: Tensor, patient: Patient, cortex_model: CortexModel) -> Tensor:

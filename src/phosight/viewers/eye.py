@@ -60,7 +60,7 @@ class Eye(Viewer):
     Settings = EyeSettings
     recipes = (
         Recipe({"steps": 1000, "decoder_phase": 0.35, "variation": 0.5, "temperature": 0.5}),
-        Recipe({"small_letters": True, "second_letter": False}),
+        Recipe({"small_letters": True, "second_letter": False, "stray": 2}, when={"photos": False}),
     )
 
     def look(self, percepts: Tensor, targets: Tensor, patient: Patient) -> Impression:
