@@ -20,11 +20,12 @@ from phosight.networks.head import Head
 from phosight.networks.segmenter import DOWNLOADED, NO_BACKBONE, Segmenter
 from phosight.tasks.base import Outcome, Scorer, Task
 
+_LEARNS = {"learns": True}
 _MOST_LISTED = 40
 
 
 class MaskSettings(Settings):
-    needs: ClassVar = {"backbone": {"learns": True}}
+    needs: ClassVar = {"backbone": _LEARNS}
     classes: tuple[int, ...] | None = None
     """The label numbers to show. None is all but 0."""
     backbone: str = DOWNLOADED
@@ -41,8 +42,8 @@ class MaskSettings(Settings):
     @field_validator("backbone")
     @classmethod
     def _name_or_file(cls, given: str) -> str:
-        if (name := given.lower().replace("-", "")) in (DOWNLOADED, NO_BACKBONE):
-            return name
+        if given in (DOWNLOADED, NO_BACKBONE):
+            return given
         if not given.lower().endswith(".safetensors"):
             raise ValueError(f"backbone must be {DOWNLOADED}, {NO_BACKBONE} or a .safetensors file; got {given!r}")
         return str(Path(given).expanduser().resolve())
@@ -80,7 +81,12 @@ class Mask(Task):
     """A head finds the classes, and the encoder learns to place true masks."""
 
     Settings, Scorer = MaskSettings, MaskScorer
-    recipes = (Recipe({"steps": 700, "head_phase": 0.5, "decoder_phase": 0.25, "prior": 20}, when={"learns": True}),)
+    recipes = (
+        Recipe({"steps": 600, "head_phase": 0.55, "decoder_phase": 0.25, "check_every": 150}, _LEARNS),
+        Recipe({"steps": 2000, "head_phase": 0.85, "decoder_phase": 0.08}, _LEARNS | {"backbone": NO_BACKBONE}),
+        # A mask has no greys to dither, and error that is passed on would fray its outline.
+        Recipe({"prior": 20, "diffusion_phases": 1}, _LEARNS),
+    )
     labelled, main_score, higher_is_better = True, "iou", True
     usual_rule, lights_regions = "otsu", True
 
