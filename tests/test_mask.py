@@ -5,7 +5,7 @@ import huggingface_hub
 import numpy as np
 import pytest
 import torch
-from helpers import TINY, untrained
+from helpers import TINY, source, untrained
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
@@ -71,7 +71,7 @@ def squares(tmp_path_factory):
 
 
 def test_it_learns_to_light_the_chosen_class_alone(tmp_path, squares):
-    settings = MASK | {"classes": "3", "backbone": "none", "steps": 90, "head_phase": 0.7, "check_every": 90}
+    settings = MASK | {"classes": "3", "backbone": "none", "steps": 60, "head_phase": 0.8}
     run = phosight.train(data=squares, out=tmp_path / "run", **settings)
     assert run.metrics["iou"] > 0.75 > 0.4 > run.metrics["constant_iou"]
     assert 0 < run.metrics["mse"] < 1
@@ -167,6 +167,17 @@ def test_classes_as_people_give_them(classes, shown):
 def test_refusals(tmp_path, squares, settings, message):
     with pytest.raises(PhosightError, match=message):
         phosight.train(data=squares, out=tmp_path / "run", **MASK | settings)
+
+
+def test_a_class_at_the_side_of_the_photos_is_found(tmp_path):
+    labels = np.zeros((32, 64), np.uint8)
+    labels[:, :14] = 5
+    for number in range(6):
+        Image.fromarray(labels + number).save(tmp_path / f"{number}.png")
+        Image.fromarray(labels).save(tmp_path / f"{number}_seg.png")
+    data = source(tmp_path, (32, 32), labelled=True).splits().training
+    with pytest.raises(PhosightError, match=r"class 6: the training labels hold 0, 5$"):
+        Mask(MaskSettings.parse({"classes": "5,6"})).check(data)
 
 
 def test_another_network_is_refused_as_the_backbone(vgg, backbone, monkeypatch):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,7 +22,7 @@ from phosight.networks.segmenter import DOWNLOADED, NO_BACKBONE, Segmenter
 from phosight.tasks.base import Outcome, Scorer, Task
 
 _LEARNS = {"learns": True}
-_MOST_LISTED = 40
+_MOST_LISTED, _MOST_DRAWS = 40, 250
 
 
 class MaskSettings(Settings):
@@ -101,7 +102,9 @@ class Mask(Task):
     def check(self, data: ImageSet) -> None:
         """Refuse classes that never occur, and a mask that is all or nothing in every photo."""
         classes, found = set(self.settings.classes or ()), set[int]()
-        for batch in data.batches():
+        # The fixed views are the photos' centres, and a class may lie only at their sides.
+        crops = (data.draw(8, [0], step) for step in range(min(len(data), _MOST_DRAWS)))
+        for batch in chain(data.batches(), crops):
             assert batch.labels is not None
             found.update(batch.labels.unique().tolist())
             chosen = classes or found - {0}
