@@ -167,6 +167,14 @@ def test_classes_as_people_give_them(classes, shown):
 def test_refusals(tmp_path, squares, settings, message):
     with pytest.raises(PhosightError, match=message):
         phosight.train(data=squares, out=tmp_path / "run", **MASK | settings)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("encoder", ["learned", "threshold"])
+def test_a_wrong_class_leaves_no_folder(tmp_path, squares, encoder):
+    with pytest.raises(PhosightError, match="shows class 9"):
+        phosight.train(data=squares, classes=9, encoder=encoder, out=tmp_path / "run", **MASK | {"width": None})
+    assert not (tmp_path / "run").exists()
 
 
 def test_a_class_at_the_side_of_the_photos_is_found(tmp_path):

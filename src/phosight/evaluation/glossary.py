@@ -17,6 +17,7 @@ _SCORES = {
     "sensitivity": (HIGHER, "The share of boundary pixels that the decoder finds."),
     "specificity": (HIGHER, "The share of other pixels that the decoder leaves dark."),
     "precision": (HIGHER, "The share of the decoder's boundary pixels that are real."),
+    "constant_iou": (HIGHER, "The most iou that any one fixed picture gets. An encoder must beat it to show any use."),
     "iou": (HIGHER, "Intersection over union of the lit electrodes and those that should be lit, up to 1."),
     "active": ("", "The share of electrodes that are on."),
     "readability": (HIGHER, "Correlation of the blurred percept with the target. Below 0, the code is inverted."),

@@ -91,7 +91,7 @@ def settings_table(model: Model) -> pd.DataFrame:
     idle = {key: value for group in groups for key, value in group.model_dump(mode="json").items()}
     settings = {key: value for key, value in model.config.applied_values().items() if value != idle.get(key)}
     settings |= {f"tuned {name}": model.encoder.dials[name] for name in model.encoder.options}
-    for key in settings.keys() & {"data", "map", "init", "vgg"}:
+    for key in settings.keys() & {"data", "map", "init", "vgg", "backbone"}:
         # A page gets passed around, so it names files without their folders.
         settings[key] = Path(settings[key]).name
     return pd.DataFrame({"setting": list(settings), "value": pd.Series(list(settings.values()), dtype=object)})

@@ -31,10 +31,10 @@ class Segmenter(Head):
     loaded: Tensor
     """A mark of the backbone that has been loaded, so that a resumed run needs neither the file nor the hub."""
 
-    def __init__(self, shape: Shape, backbone: str, check: Callable[[ImageSet], None]) -> None:
-        """`backbone` is one of the two names or a file, and `check` may refuse the training data."""
+    def __init__(self, shape: Shape, backbone: str) -> None:
+        """`backbone` is one of the two names or a file."""
         super().__init__()
-        self.shape, self.backbone, self.check = shape, backbone, check
+        self.shape, self.backbone = shape, backbone
         self.features = _SmallNetwork() if backbone == NO_BACKBONE else ResNet()
         enlargement = 1 if backbone == NO_BACKBONE else _ENLARGEMENT
         # Each scale must be exactly half of the one before, or their cells would not line up.
@@ -47,7 +47,6 @@ class Segmenter(Head):
         return (_STEEPNESS * self._logits(images)).sigmoid()
 
     def lessons(self, data: ImageSet, targets: Callable[[Batch], Tensor]) -> ImageSet:
-        self.check(data)
         self.targets, mark = targets, zlib.crc32(self.backbone.encode())
         if isinstance(self.features, ResNet) and self.loaded != mark:
             self.features.load_pretrained(None if self.backbone == DOWNLOADED else self.backbone)

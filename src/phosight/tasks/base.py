@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from phosight.common.registry import Recipe
 from phosight.common.settings import Settings
-from phosight.data.sets import Batch
+from phosight.data.sets import Batch, ImageSet
 from phosight.encoders.sampling import Sites
 from phosight.implant.field import Shape
 from phosight.metrics.images import image_scores
@@ -81,6 +81,9 @@ class Task(nn.Module):
     def head(self, shape: Shape) -> Head | None:
         """A network that makes that picture from the camera's, if an encoder could not learn to by itself."""
         return None
+
+    def check(self, data: ImageSet) -> None:
+        """Refuse training data that this task cannot be learned from."""
 
     def prepare(self) -> None:
         """Fetch whatever only the losses need. Only training calls this."""

@@ -97,7 +97,7 @@ class Mask(Task):
         return (labels != 0 if classes is None else torch.isin(labels, labels.new_tensor(classes))).float()
 
     def head(self, shape: Shape) -> Head:
-        return Segmenter(shape, self.settings.backbone, self.check)
+        return Segmenter(shape, self.settings.backbone)
 
     def check(self, data: ImageSet) -> None:
         """Refuse classes that never occur, and a mask that is all or nothing in every photo."""

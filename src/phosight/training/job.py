@@ -50,7 +50,7 @@ class Job:
 
     @classmethod
     @contextlib.contextmanager
-    def prepare(cls, setup: Setup, origin: Origin | None, announce: bool) -> Iterator["Job"]:
+    def prepare(cls, setup: Setup, origin: Origin | None, *, announce: bool, resumed: bool) -> Iterator["Job"]:
         """Everything that can fail before a folder is touched."""
         device = pick_device(setup.config.runtime.device)
         model, task, source = build_model(setup, setup.config.schedule.seed), build_task(setup), setup.source()
@@ -60,7 +60,11 @@ class Job:
             task.prepare()
         with contextlib.ExitStack() as training:
             job = cls(model, task, source.splits(), origin, training)
+            task.check(job.splits.training)
             job._initialise(model)
+            if model.encoder.head is not None and not resumed:
+                # A head may fetch weights for its lessons, which a checkpoint already holds.
+                model.encoder.head.lessons(job.splits.training, task.targets)
             job.splits = training.enter_context(model.encoder.training_on(job.splits, source))
             tune_rule(model, task, job.splits.training)
             yield job

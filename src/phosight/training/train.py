@@ -73,7 +73,7 @@ def train_into(
             return earlier
         origin, quantiser = earlier.origin(), migrations.old_quantiser(earlier.manifest.legacy, earlier.manifest.config)
         setup = replace(setup, parts=replace(setup.parts, quantiser=quantiser))
-    with Job.prepare(setup, origin, announce=group.leads) as job:
+    with Job.prepare(setup, origin, announce=group.leads, resumed=earlier is not None) as job:
         if earlier is not None and earlier.manifest.data_fingerprint != job.splits.fingerprint:
             raise PhosightError(
                 f"the files in {config.data} have changed since {folder} began, so it cannot be resumed"
