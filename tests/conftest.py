@@ -11,6 +11,8 @@ from PIL import Image
 from safetensors.torch import save_file
 
 import phosight
+from phosight.evaluation import scoring
+from phosight.training import job
 
 settings.register_profile("quick", max_examples=15, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -30,6 +32,15 @@ def notices(caplog):
     caplog.set_level(logging.INFO, "phosight")
     yield lambda: caplog.text
     logging.getLogger("phosight").handlers.clear()
+
+
+@pytest.fixture(autouse=True)
+def brief_runs(request, monkeypatch):
+    """A run's report and its observer take longer than a tiny training, so only tests marked `whole_runs` get them."""
+    if not request.node.get_closest_marker("whole_runs"):
+        monkeypatch.setattr(job, "against_a_rule", lambda *_: "")
+        monkeypatch.setattr(job, "write_report", lambda path, *_: path.touch())
+        monkeypatch.setattr(scoring, "observer_accuracy", lambda *_: float("nan"))
 
 
 @pytest.fixture(scope="session")

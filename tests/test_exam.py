@@ -259,6 +259,7 @@ def test_a_runs_report_opens_with_what_was_trained_and_how_it_did(run):
     assert "In the likeness test" in text and "the dither rule" in text and "Chance is 0.00" in text
 
 
+@pytest.mark.whole_runs
 def test_an_outside_judge_decides_a_comparison_if_it_is_installed(tmp_path, monkeypatch):
     monkeypatch.setattr("phosight.evaluation.scoring.observer_accuracy", lambda *_: 0.0)
     run = phosight.train(encoder="sobel", out=tmp_path / "edges", **TINY | {"steps": 24})

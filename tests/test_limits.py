@@ -31,6 +31,7 @@ def is_seen(simulator, amplitude, seconds=0.166, frames=1, **pulse):
     return bool(light > 0)
 
 
+@pytest.mark.whole_runs
 def test_charge_is_counted_with_the_pulse_of_the_simulator_that_is_passed(tmp_path, photos):
     def simulator():
         return CorticalSimulator(phosight.open_map("foveal:60"), 64, pulse_width=400)
@@ -76,6 +77,7 @@ def test_a_cerestim_gives_whole_microamps_and_16_channels_a_unit(limits):
     assert sent.max() > 100 and not (sent % 1).any() and (sent.reshape(2, 96) > 0).sum(1).tolist() == [16, 16]
 
 
+@pytest.mark.whole_runs
 def test_a_report_and_simulate_state_the_runs_own_limits(tmp_path, photos, notices):
     limits = {"max_amplitude": 80, "levels": 5, "max_active": 9, "max_current": 500, "max_charge": 14}
     run = phosight.train(data=photos, simulator="cortical", out=tmp_path / "run", **TINY | limits)

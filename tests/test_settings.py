@@ -19,7 +19,6 @@ from phosight.encoders.paper import PaperEncoder
 from phosight.model.config import Config
 from phosight.simulators import SIMULATORS
 from phosight.tasks import TASKS
-from phosight.training import job
 from phosight.viewers import VIEWERS
 
 OWNERS = [
@@ -154,8 +153,7 @@ def test_every_setting_changes_a_named_encoder_or_is_refused(entry_points):
     assert [key for key, result in outcomes(call, config).items() if result == plain] == []
 
 
-def test_every_setting_changes_a_training_or_is_refused(cortical, photos, tmp_path, monkeypatch):
-    monkeypatch.setattr(job, "write_report", lambda *_: None)
+def test_every_setting_changes_a_training_or_is_refused(cortical, photos, tmp_path):
     folders = (tmp_path / str(number) for number in itertools.count())
 
     def train(**setting):

@@ -36,6 +36,7 @@ def interrupt_at(monkeypatch, step):
     monkeypatch.setattr(Trainer, "step", stopping)
 
 
+@pytest.mark.whole_runs
 def test_letters_are_learned_upright(tmp_path):
     run = phosight.train(size=64, map="grid:16x16", steps=80, width=16, viewer="learned", out=tmp_path / "run")
     assert run.metrics["mse"] < 0.02 and run.metrics["active"] < 0.15
