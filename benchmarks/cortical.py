@@ -84,7 +84,7 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True")))
     else:
-        for count in (100, 1000, 10_000):
+        for count in (100, 1000):
             for who in ("phosight", "dynaphos"):
-                print(count, who, apart(who, count, who == "phosight" or count < 10_000), flush=True)
+                print(count, who, apart(who, count, True), flush=True)
         print(f"largest difference over 100 frames of 100 phosphenes: {agreement():.1e}")

@@ -77,7 +77,8 @@ def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
 
 def test_idle_threads_spin_briefly_and_nothing_else_is_changed(monkeypatch):
     monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
-    monkeypatch.setenv("OMP_NUM_THREADS", "2")
+    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
+        monkeypatch.setenv(name, "2")
     script = "import os, phosight; phosight.render; import torch;"
     script += "print(torch.get_num_threads(), 'GOMP_SPINCOUNT' in os.environ)"
     done = python("-c", script)

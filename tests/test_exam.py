@@ -227,7 +227,9 @@ def test_over_several_maps_a_rule_is_matched_to_a_run(run, tmp_path):
 
 @given(st.lists(st.sampled_from(["", "tuning/", "Validation/", "train/", "signs/"]), min_size=2, max_size=60))
 def test_any_folder_is_dealt_into_two_parts_that_share_nothing(folders):
-    parts = Folder(Path()).dealt([Labelled(f"{name}{index}.png", Path(), "A") for index, name in enumerate(folders)])
+    parts = Folder(Path()).dealt(
+        [Labelled(f"{name}{index}.png", Path(), "A", "a") for index, name in enumerate(folders)]
+    )
     assert parts["tuning"] and parts["validation"] and not set(parts["tuning"]) & set(parts["validation"])
 
 

@@ -7,7 +7,7 @@ import typing
 import numpy as np
 import pytest
 import torch
-from helpers import TINY
+from helpers import TINY, scene
 from PIL import Image
 
 import phosight
@@ -156,9 +156,13 @@ def test_every_setting_changes_a_named_encoder_or_is_refused(entry_points):
 def test_every_setting_changes_a_training_or_is_refused(cortical, photos, tmp_path):
     folders = (tmp_path / str(number) for number in itertools.count())
 
+    (with_black := tmp_path / "photos").mkdir()
+    for number in range(12):
+        Image.fromarray(scene(np.random.default_rng(number))[0] - 20).save(with_black / f"{number}.png")
+
     def train(**setting):
-        setting = {"data": photos / "images" / "training"} if "data" in setting else setting
-        run = phosight.train(out=next(folders), **TINY | BASE | {"data": photos} | setting)
+        setting = {"data": photos} if "data" in setting else setting
+        run = phosight.train(out=next(folders), **TINY | BASE | {"data": with_black} | setting)
         return [(run.path / name).read_bytes() for name in ("weights.safetensors", "history.csv", "metrics.json")]
 
     plain = train()

@@ -120,8 +120,8 @@ def reproduce(
         write_frame(folder / RESULTS, table)
         for section in sections[1:]:
             stem = section.heading.lower().replace(" ", "-")
-            if section.figure is not None:
-                files.write(folder / f"{stem}.png", figure_png(section.figure))
+            for number, figure in enumerate(section.figures):
+                files.write(folder / f"{stem}{f'-{number + 1}' if number else ''}.png", figure_png(figure))
             if section.table is not None:
                 write_frame(folder / f"{stem}.csv", section.table)
         write_page(

@@ -3,11 +3,12 @@
 from phosight.common.registry import Recipe
 
 _PAPER = {"recipe": "paper"}
+_OF_A_DECODER: list[dict[str, object]] = [{**_PAPER}, {"decoder": "paper"}, {"decoder": "own"}, {"own_loss": True}]
 
 IMPLIED = (
     Recipe({"decoder": "fast", "data": "letters", "video": False}),
     Recipe({"recipe": "paper", "decoder": "paper"}, when={"networks": "paper"}),
-    *(Recipe({"viewer": "learned"}, when) for when in (_PAPER, {"decoder": "paper"}, {"decoder": "own"})),
+    *(Recipe({"viewer": "learned"}, when) for when in _OF_A_DECODER),
     Recipe({"task": "print"}, when={"data": "print"}),
 )
 """Choices that follow from other choices."""

@@ -62,7 +62,7 @@ def settle(
         | given
         | {role: OWN for role in ("encoder", "decoder", "task", "data") if role in parts.given()}
     )
-    stated = _with_defaults([Recipe(Choices().model_dump()), *recipes.IMPLIED], stated)
+    stated = _with_defaults([Recipe(Choices().model_dump()), *recipes.IMPLIED], stated, {"own_loss": bool(parts.loss)})
     phosphenes, field = _patient(stated, given, parts, stored_map)
     stated |= {"field": field, "map": _map_name(stated["map"], phosphenes)}
     # A real array brings its simulator. A run keeps its own, unless it is moved to an array of another kind.

@@ -37,7 +37,8 @@ class _OwnLoss(Task):
             return self.function(reconstructions.float(), targets)
 
     def picture_loss(self, seen: Tensor, pictures: Tensor) -> Tensor:
-        return self.loss(seen, pictures)
+        # Light can pass 1, and a user's loss may rely on the range of a decoder's output.
+        return self.loss(seen.clamp(0, 1), pictures.clamp(0, 1))
 
 
 class Objective:
