@@ -27,7 +27,7 @@ LAST = (
     Recipe({"readability": 0, "sparsity": 0, "stray": 0, "wear": 0}, when={"own_loss": True}),
     Recipe({"variation": 0}, when={"serves_any_map": False}),
     Recipe({"estimator": "ste", "optimiser": "adam", "second_letter": False, "temperature": 0.7}, _PAPER),
-    Recipe(dict.fromkeys(["prior", "sparsity", "readability", "spatial"], 0), _PAPER),
+    Recipe(dict.fromkeys(["prior", "sparsity", "readability", "spatial", "decoder_phase"], 0), _PAPER),
     Recipe({"spatial": 1}, when={"linear_head": True}),
     # The authors' schedules for experiments 3 (photos), 1 (letters) and 4 (a linear head).
     Recipe({"lr": 2e-4, "batch": 45, "steps": 2250, "check_every": 30, "patience": 80}, _PAPER),

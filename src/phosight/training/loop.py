@@ -22,7 +22,7 @@ from phosight.runs import checkpoints, migrations
 from phosight.tasks.base import Task
 from phosight.training.objective import Loss, Objective
 from phosight.training.optimiser import build_optimisers
-from phosight.training.stages import Stage, Trains, plan_stages
+from phosight.training.stages import Stage, Trains, plan_stages, rate
 from phosight.training.variation import VARIANTS, Variant, variant
 
 _ENCODER_CLIP, _DECODER_CLIP = 1.0, 5.0
@@ -158,7 +158,7 @@ class Trainer:
         head = self.model.encoder.head
         lr = head.recipe["lr"] if stage.trains is Trains.HEAD and head is not None else self.schedule.lr
         if self.config.choices.recipe == "default":
-            lr *= stage.rate(number)
+            lr *= rate(self.config, stage, number)
             for weights, limit in ((self.encoder_weights, _ENCODER_CLIP), (self.decoder_weights, _DECODER_CLIP)):
                 if learning := [weight for weight in weights if weight.grad is not None]:
                     nn.utils.clip_grad_norm_(learning, limit, foreach=self.device.type != "mps")

@@ -27,10 +27,6 @@ class Stage(NamedTuple):
     def done(self, step: int) -> float:
         return (step - self.start) / (self.end - self.start)
 
-    def rate(self, step: int) -> float:
-        """The share of the learning rate: a short warm-up, a plateau, then a straight line down."""
-        return min(1, (step - self.start + 1) / _WARM_UP_STEPS, (1 - self.done(step)) / _DECAY_SHARE + 0.01)
-
 
 def plan_stages(config: Config) -> list[Stage]:
     """Those that get any steps, in order."""
@@ -41,6 +37,15 @@ def plan_stages(config: Config) -> list[Stage]:
     encoder_end = max(math.ceil((1 - learning.decoder_phase) * steps - 1e-9), head_end)
     edges = 0, head_end, encoder_end, steps
     return [stage for stage in map(Stage, Trains, edges, edges[1:]) if stage.end > stage.start]
+
+
+def rate(config: Config, stage: Stage, step: int) -> float:
+    """The share of the learning rate: a short warm-up, a plateau, then a straight line down, in each stage."""
+    if VIEWERS[config.choices.viewer].trains_decoder and stage.trains is not Trains.HEAD:
+        # A decoder that has learned with the encoder only goes on, so their two stages share one course.
+        start = min(each.start for each in plan_stages(config) if each.trains is not Trains.HEAD)
+        stage = Stage(stage.trains, start, config.schedule.steps)
+    return min(1, (step - stage.start + 1) / _WARM_UP_STEPS, (1 - stage.done(step)) / _DECAY_SHARE + 0.01)
 
 
 def decoder_steps(config: Config) -> int:

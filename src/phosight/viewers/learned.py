@@ -10,7 +10,7 @@ from phosight.viewers.base import Impression, Viewer
 class LearnedViewer(Viewer):
     trains_decoder = True
     recipes = (
-        Recipe({"steps": 2000, "readability": 0.15, "decoder_phase": 0}),
+        Recipe({"steps": 2000, "readability": 0.15, "decoder_phase": 0.1}),
         # Warm samples let an encoder spread a cap over a whole photo in fractions, which cannot be delivered.
         Recipe({"readability": 0.3, "temperature": 0.45}, when={"capped": True}),
         Recipe({"steps": 2800, "sparsity": 0.0007, "readability": 1, "temperature": 0.7}, when={"data": "letters"}),
