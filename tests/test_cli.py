@@ -1,6 +1,5 @@
 import importlib.util
 import json
-import os
 import sys
 
 import pytest
@@ -73,14 +72,3 @@ def test_mistakes_get_one_line_before_anything_is_written(cli, tmp_path, argumen
 def test_a_missing_extra_names_its_install_command(cli, monkeypatch):
     monkeypatch.setattr(importlib.util, "find_spec", lambda *_: None)
     assert 'pip install ".[studio]"' in cli("studio")[0]
-
-
-def test_idle_threads_spin_briefly_and_nothing_else_is_changed(monkeypatch):
-    monkeypatch.setenv("OMP_DISPLAY_ENV", "verbose")
-    for name in ("OMP_NUM_THREADS", "MKL_NUM_THREADS"):
-        monkeypatch.setenv(name, "2")
-    script = "import os, phosight; phosight.render; import torch;"
-    script += "print(torch.get_num_threads(), 'GOMP_SPINCOUNT' in os.environ)"
-    done = python("-c", script)
-    assert done.stdout.split() == [str(min(2, os.cpu_count())), "False"]
-    assert sys.platform != "linux" or "GOMP_SPINCOUNT = '2000'" in done.stderr

@@ -9,7 +9,7 @@ from helpers import TINY
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import phosight
-from phosight.common import devices, processes
+from phosight.common import devices, processes, threads
 from phosight.model.assembly import build_model, build_task
 from phosight.model.setup import settle
 from phosight.training.loop import Trainer
@@ -102,3 +102,15 @@ def test_a_run_from_another_device_compares_here(tmp_path, photos, notices):
     manifest.write_text(manifest.read_text().replace('"device": "cpu"', '"device": "mps"'))
     assert "threshold" in phosight.compare(run, rules="threshold", seeds=1)["encoders"]
     assert f"training on {devices.pick_device('auto')}" in notices()
+
+
+def test_a_training_gives_up_threads_to_busy_programs_and_takes_them_back(monkeypatch, notices):
+    samples = iter(map(threads._Sample, range(-9, 0), [0, 4, 5.1, 7.9, 11.8, 12.8]))
+    monkeypatch.setattr(threads._Sample, "now", lambda: next(samples))
+    counts = [4]
+    monkeypatch.setattr(torch, "get_num_threads", lambda: counts[-1])
+    monkeypatch.setattr(torch, "set_num_threads", counts.append)
+    with threads.spare_cores_only() as adapt:
+        for _ in range(5):
+            adapt()
+    assert counts == [4, 1, 3, 4, 1, 4] and notices().count("other programs are busy") == 1

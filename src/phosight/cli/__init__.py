@@ -8,7 +8,6 @@ import sys
 
 from phosight.cli.commands import app
 from phosight.common.errors import PhosightError
-from phosight.common.threads import brief_spin
 
 
 def main() -> None:
@@ -19,7 +18,6 @@ def main() -> None:
     notices.addHandler(logging.StreamHandler())
     notices.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
     try:
-        with brief_spin():
-            app(prog_name="phosight")
+        app(prog_name="phosight")
     except (PhosightError, OSError) as error:
         sys.exit(f"error: {' '.join(str(error).splitlines())}")

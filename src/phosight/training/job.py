@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -17,6 +17,7 @@ from phosight.common.errors import PhosightError
 from phosight.common.processes import ProcessGroup
 from phosight.common.progress import log
 from phosight.common.tables import write_frame
+from phosight.common.threads import spare_cores_only
 from phosight.data.sets import Splits
 from phosight.evaluation.report import write_report
 from phosight.evaluation.scoring import score
@@ -70,10 +71,11 @@ class Job:
             yield job
 
     def complete(self, run: Run, group: ProcessGroup) -> None:
-        restarts = self._train_restarts(run, group)
-        self.training.close()
-        if group.leads:
-            self._finish(run, restarts)
+        with spare_cores_only() as adapt_threads:
+            restarts = self._train_restarts(run, group, adapt_threads)
+            self.training.close()
+            if group.leads:
+                self._finish(run, restarts)
 
     @torch.no_grad()
     def _initialise(self, model: Model) -> None:
@@ -91,7 +93,7 @@ class Job:
         if self.origin is not None:
             _start_from(model, self.origin.weights)
 
-    def _train_restarts(self, run: Run, group: ProcessGroup) -> list[_Restart]:
+    def _train_restarts(self, run: Run, group: ProcessGroup, after_step: Callable[[], None]) -> list[_Restart]:
         """Processes share out several restarts, or work on one together."""
         schedule, finished = self.model.config.schedule, {}
         apart, first = schedule.restarts >= group.size, copy.deepcopy(self.model.state_dict())
@@ -100,7 +102,7 @@ class Job:
             self.model.cpu().load_state_dict(self._starting_weights(restart, first))
             trainer = Trainer(self.model, self.task, restart, ProcessGroup() if apart else group)
             label = run.path.name + f", restart {restart + 1} of {schedule.restarts}" * (schedule.restarts > 1)
-            progress = trainer.fit(data, self.splits.tuning, run.checkpoint(restart), label)
+            progress = trainer.fit(data, self.splits.tuning, run.checkpoint(restart), label, after_step)
             finished[restart] = _Restart(progress, copy.deepcopy(self.model.cpu().state_dict()))
         merged = {restart: result for part in reversed(group.gather(finished)) for restart, result in part.items()}
         return [merged[restart] for restart in range(schedule.restarts)]

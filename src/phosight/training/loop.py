@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from functools import cache, partial
 from pathlib import Path
@@ -68,7 +69,9 @@ class Trainer:
     def stage(self) -> Stage:
         return next(stage for stage in self.stages if self.progress.step < stage.end)
 
-    def fit(self, data: ImageSet, tuning: ImageSet, checkpoint: Path, label: str) -> Progress:
+    def fit(
+        self, data: ImageSet, tuning: ImageSet, checkpoint: Path, label: str, after_step: Callable[[], None]
+    ) -> Progress:
         """Train to the end, from `checkpoint` if it exists, and leave the chosen weights in the model."""
         if checkpoint.exists():
             self._restore(checkpoint)
@@ -80,6 +83,7 @@ class Trainer:
                 stage = self.stage
                 losses.append(self.step(draw(stage.trains)(state.step)))
                 advance()
+                after_step()
                 due = state.step % self.schedule.check_every == 0 or state.step == stage.end
                 if due:
                     self._check(stage, torch.stack(losses).mean(), tuning)
