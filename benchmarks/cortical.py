@@ -74,9 +74,9 @@ def measure(who: str, count: int, backward: bool) -> dict[str, float]:
     }
 
 
-def agreement(count: int = 100) -> float:
+def agreement(least: float, count: int = 100) -> float:
     ours, peer = build("phosight", count), build("dynaphos", count)
-    frames = torch.tensor(np.random.default_rng(0).uniform(1, 128, (100, count)), dtype=torch.float32)
+    frames = torch.tensor(np.random.default_rng(0).uniform(least, 128, (100, count)), dtype=torch.float32)
     return max(float((ours(frame) - peer(frame)).abs().max()) for frame in frames)
 
 
@@ -87,4 +87,6 @@ if __name__ == "__main__":
         for count in (100, 1000):
             for who in ("phosight", "dynaphos"):
                 print(count, who, apart(who, count, True), flush=True)
-        print(f"largest difference over 100 frames of 100 phosphenes: {agreement():.1e}")
+        # Under the rheobase our phosphenes fade at their size, and dynaphos's shrink with the current.
+        for least in (24, 0):
+            print(f"largest difference over 100 frames of 100 phosphenes, from {least} µA: {agreement(least):.1e}")

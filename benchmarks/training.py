@@ -12,6 +12,11 @@ from phosight.training.loop import Trainer
 
 PAPER_BATCH = 4
 DEVICE = pick_device("auto")
+TRAININGS = {
+    "default": {},
+    "--viewer learned": {"viewer": "learned"},
+    "--networks paper": {"networks": "paper", "batch": PAPER_BATCH},
+}
 
 
 def baseline() -> float:
@@ -45,6 +50,6 @@ def ours(**settings: object) -> float:
 if __name__ == "__main__":
     print(f"{DEVICE}; plain transcription, fp32: {(plain := baseline()):.2f} images/s")
     for precision in ["fp32", "bf16"] if native_bf16(DEVICE) else ["fp32"]:
-        for networks, batch in (("paper", PAPER_BATCH), ("fast", 8)):
-            rate = ours(networks=networks, batch=batch, precision=precision)
-            print(f"--networks {networks}, {precision}: {rate:.1f} images/s, {rate / plain:.1f}x")
+        for name, settings in TRAININGS.items():
+            rate = ours(**settings, precision=precision)
+            print(f"{name}, {precision}: {rate:.1f} images/s, {rate / plain:.1f}x")
