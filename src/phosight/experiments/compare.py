@@ -112,9 +112,9 @@ def _subject(run: files.PathLike, given: dict[str, Any], parts: Parts, out: file
             raise PhosightError(
                 f"{subject.path} was trained with your own {role}: pass it to compare too, as {role}={name}"
             )
-    if role := min(parts.given().keys() - subject.manifest.own_parts.keys(), default=None):
+    if extra := min(parts.given().keys() - subject.manifest.own_parts.keys(), default=None):
         raise PhosightError(
-            f"{subject.path} was trained without your own {role}, so a comparison with it would be unfair"
+            f"{subject.path} was trained without your own {extra}, so a comparison with it would be unfair"
         )
     for line in _open(subject, parts, "cpu").notices():
         log.info(line)

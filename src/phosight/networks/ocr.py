@@ -45,7 +45,8 @@ class Reading:
         """The probability of exactly this text, summed over every way to lay it along the line."""
         wanted = torch.tensor([self.alphabet.index(character) + 1 for character in text])
         logs = torch.from_numpy(self.probabilities).clamp(min=1e-12).log()
-        loss = torch.nn.functional.ctc_loss(logs, wanted, (len(logs),), (len(text),), reduction="sum")
+        lengths = torch.tensor(len(logs)), torch.tensor(len(text))
+        loss = torch.nn.functional.ctc_loss(logs, wanted, *lengths, reduction="sum")
         return float((-loss).exp())
 
 

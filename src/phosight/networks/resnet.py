@@ -44,7 +44,7 @@ class ResNet(nn.Module):
 
     def load_pretrained(self, file: str | None) -> None:
         """From a safetensors file in timm's or torchvision's layout, or else from the Hugging Face hub."""
-        state = {}
+        state: dict[str, Tensor] = {}
         with RESNET.weights(file) as stored:
             for name in (name for name, part in self.named_modules() if isinstance(part, nn.Conv2d)):
                 norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")

@@ -43,7 +43,7 @@ class RoundTiles(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         distance, width, peak, both = context.saved_tensors
         gradient = gradient.contiguous()
         # How the loss changes with each profile, at a peak of 1.

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from phosight.common.errors import PhosightError
+from phosight.common.settings import Settings
 from phosight.implant.limits import Limits
 from phosight.implant.map_error import MapError
 from phosight.implant.map_options import PLACEMENT, InapplicableOption, MapOptions
@@ -37,7 +38,7 @@ def refuse_training(name: str, keys: Collection[str]) -> None:
 
 
 def refuse_all_but_the_patient(keys: Collection[str]) -> None:
-    owners = MapOptions, Limits, MapError, *(SIMULATORS[name].Settings for name in SIMULATORS)
+    owners: list[type[Settings]] = [MapOptions, Limits, MapError, *(SIMULATORS[name].Settings for name in SIMULATORS)]
     used = {"map", "field", "simulator", "device"}.union(*(owner.model_fields for owner in owners))
     if key := min(set(keys) - used, default=None):
         raise PhosightError(f"{key} would have no effect here: only the map, the simulator and the limits are used")
@@ -53,8 +54,8 @@ def changed_setup(config: Config, phosphenes: PhospheneMap, given: Mapping[str, 
             del inherited[key]
     if "map" not in given:
         reading = MapOptions.model_fields.keys() - type(config.simulation).model_fields.keys()
-        if key := min(given.keys() & reading, default=None):
-            raise PhosightError(f"{key} says how to read a map, so it needs --map")
+        if option := min(given.keys() & reading, default=None):
+            raise PhosightError(f"{option} says how to read a map, so it needs --map")
         return settle(given, parts, inherited, phosphenes)
     same_file = (
         isinstance(given["map"], str)
