@@ -178,7 +178,8 @@ def test_restarts_are_chosen_without_the_validation_data(tmp_path, photos):
 def test_early_stopping(tmp_path, photos):
     settings = TINY | {"steps": 50, "lr": 1e-30, "patience": 2, "check_every": 1, "viewer": "learned"}
     run = phosight.train(data=photos, out=tmp_path / "run", **settings)
-    assert pd.read_csv(run.path / "history.csv")["step"].max() == 4
+    # The encoder's stage stops, and the decoder still gets its own.
+    assert pd.read_csv(run.path / "history.csv")["step"].tolist() == [1, 2, 3, 4, 46, 47, 48, 49, 50]
 
 
 def test_your_own_networks_still_meet_the_limits(tmp_path, photos):

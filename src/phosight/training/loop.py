@@ -80,14 +80,14 @@ class Trainer:
         with devices.private_randomness(self.device), bar as advance:
             draw = cache(partial(self._drawing, data))
             while not state.finished:
-                stage = self.stage
+                stage, begun_at = self.stage, state.step
                 losses.append(self.step(draw(stage.trains)(state.step)))
-                advance()
                 after_step()
                 due = state.step % self.schedule.check_every == 0 or state.step == stage.end
                 if due:
                     self._check(stage, torch.stack(losses).mean(), tuning)
                     losses.clear()
+                advance(state.step - begun_at)
                 # Processes have no common clock, so a group saves at checks alone.
                 if due or (self.group.size == 1 and time.monotonic() - saved_at > _CHECKPOINT_SECONDS):
                     self._save(checkpoint)
