@@ -78,8 +78,10 @@ def test_half_a_video_is_refused(tmp_path, suffix):
     with av.open(str(path)) as container:
         cut = [packet.pos + packet.size // 2 for packet in container.demux(video=0) if packet.pos and packet.size > 600]
     path.write_bytes(path.read_bytes()[: cut[len(cut) // 2]])
-    with pytest.raises(PhosightError, match="truncated"):
-        played(path)
+    # A decoder's threads can race, so one refusal proves little.
+    for _ in range(15):
+        with pytest.raises(PhosightError, match="truncated"):
+            played(path)
 
 
 def test_joined_recordings_keep_one_rising_clock(tmp_path):

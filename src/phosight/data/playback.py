@@ -65,7 +65,8 @@ class Playback:
             raise PhosightError(f"{name} holds no video that can be decoded")
         self.container, self.stream, self.name = container, moving[0], name
         bounds.check(self.stream.width * self.stream.height, bounds.IMAGE_PIXELS, f"pixels in a frame of {name}")
-        self.stream.thread_type = "AUTO"
+        # With threads, the decoder only sometimes marks a damaged frame, which may be the one sign of a cut.
+        self.stream.thread_type = "NONE"
         self.tick, self.period = float(self.stream.time_base or 0), 1 / float(self.stream.guessed_rate or 25)
         self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
         self.scaler, self.ends_damaged = av.video.reformatter.VideoReformatter(), False
