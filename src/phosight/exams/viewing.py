@@ -33,15 +33,10 @@ def sites_of(model: Model) -> Sites:
     return model.encoder.patient.sites
 
 
-def mean_spacing(sites: Sites) -> float:
-    """In degrees: how far apart the live phosphenes would be, if they were spread evenly over the field."""
-    return math.sqrt(sites.field.width * sites.field.height / sites.usable.sum())
-
-
 def blurred(pictures: Tensor, sites: Sites, blur: float) -> np.ndarray:
     """Pictures (..., H, W) of the field, under a Gaussian whose sigma is `blur` mean spacings."""
     height, width = pictures.shape[-2:]
-    return Blur(blur * mean_spacing(sites), sites.field, (height, width), (height, width))(pictures).numpy()
+    return Blur(blur * sites.spacing, sites.field, (height, width), (height, width))(pictures).numpy()
 
 
 def adapted(views: np.ndarray) -> np.ndarray:
@@ -55,7 +50,7 @@ def show(model: Model, clips: list[np.ndarray]) -> Seen:
     """Play each 8-bit clip (T, H, W) to the patient, starting from rest."""
     sites = sites_of(model)
     # Percepts are about to be blurred, so they can be kept small.
-    side = max(_SIDE, math.ceil(_PIXELS_PER_SPACING * max(sites.field.width, sites.field.height) / mean_spacing(sites)))
+    side = max(_SIDE, math.ceil(_PIXELS_PER_SPACING * max(sites.field.width, sites.field.height) / sites.spacing))
     played = [_play(model, np.stack(clips[start : start + _AT_ONCE]), side) for start in range(0, len(clips), _AT_ONCE)]
     stimulation, percepts = (torch.cat(parts) for parts in zip(*played, strict=True))
     return Seen(sites, stimulation, percepts)

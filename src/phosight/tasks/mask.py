@@ -17,6 +17,7 @@ from phosight.common.settings import Settings
 from phosight.data.sets import Batch, ImageSet
 from phosight.encoders.sampling import LocalMean, Sites
 from phosight.implant.field import Shape
+from phosight.metrics.overlap import best_constant_iou
 from phosight.networks.head import Head
 from phosight.networks.segmenter import DOWNLOADED, NO_BACKBONE, Segmenter
 from phosight.tasks.base import Outcome, Scorer, Task
@@ -69,13 +70,9 @@ class MaskScorer(Scorer):
         return {"iou": _iou(both, either), "mse": errors.double().numpy()}
 
     def pooled(self) -> dict[str, float]:
-        return {"iou": float(_iou(self.both, self.either)), "constant_iou": self._best_constant()}
-
-    def _best_constant(self) -> float:
-        """The most that any one picture scores on these very masks. It lights the electrodes wanted most often."""
-        both = np.cumsum([0, *np.sort(self.times_wanted)[::-1]])
-        either = both[-1] + self.images * np.arange(len(both)) - both
-        return float(_iou(both, either).max())
+        # With nothing to show, staying dark is right.
+        constant = best_constant_iou(self.times_wanted, self.images) if self.times_wanted.any() else 1.0
+        return {"iou": float(_iou(self.both, self.either)), "constant_iou": constant}
 
 
 class Mask(Task):

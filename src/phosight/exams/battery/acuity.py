@@ -12,7 +12,7 @@ from phosight.encoders.sampling import Sites
 from phosight.exams.battery.shapes import balanced, drawn
 from phosight.exams.interface import EyeTest, Split, Trial, answers
 from phosight.exams.judges.geometry import HEADINGS, SIDES, open_side, places, spread
-from phosight.exams.viewing import Seen, blurred, mean_spacing
+from phosight.exams.viewing import Seen, blurred
 
 _LARGEST_GAP = 0.19
 _SMALLEST_GAP_IN_SPACINGS = 0.15
@@ -37,7 +37,7 @@ class Acuity(EyeTest):
 
     def trials(self, sites: Sites, split: Split, count: int) -> list[Trial]:
         rng, pixels, spots = self.rng(split), places(sites.shape), _densest_places(sites)
-        spacing, count = mean_spacing(sites) / _side(sites), _RINGS_PER_TRIAL * count
+        spacing, count = sites.spacing / _side(sites), _RINGS_PER_TRIAL * count
         gaps = rng.permutation(np.geomspace(_LARGEST_GAP, _SMALLEST_GAP_IN_SPACINGS * min(spacing, 0.2), count))
         trials = []
         for side, gap in zip(balanced(SIDES, count, rng), gaps, strict=True):

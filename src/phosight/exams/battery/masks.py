@@ -13,6 +13,7 @@ from phosight.exams.interface import EyeTest, Split, Trial
 from phosight.exams.material import Folder, spread_out
 from phosight.exams.viewing import Seen
 from phosight.implant.field import Shape
+from phosight.metrics.overlap import best_constant_iou
 
 _SAMPLED, _NEARLY_ALL = 20, 0.95
 
@@ -57,9 +58,7 @@ class Masks(EyeTest):
         return weights @ marks["intersection"].to_numpy() / (weights @ marks["union"].to_numpy()).clip(min=1)
 
     def constant(self, sites: Sites, trials: Sequence[Trial]) -> float:
-        """The best of all fixed pictures for these very photos: it lights the electrodes most often wanted."""
-        wanted = np.sort(np.array([trial.truth for trial in trials]).sum(0))[::-1]
-        return float((wanted.cumsum() / (wanted.sum() + (len(trials) - wanted).cumsum())).max())
+        return best_constant_iou(np.array([trial.truth for trial in trials]).sum(0), len(trials))
 
     def remarks(self, marks: pd.DataFrame) -> dict[str, float]:
         counted = marks[marks["union"] > 0]

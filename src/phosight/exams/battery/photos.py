@@ -13,7 +13,7 @@ from phosight.encoders.sampling import Sites
 from phosight.exams.interface import BLOCK, EyeTest, Split, Trial
 from phosight.exams.judges import matcher
 from phosight.exams.material import Folder, spread_out
-from phosight.exams.viewing import Seen, blurred, mean_spacing
+from phosight.exams.viewing import Seen, blurred
 
 
 class Photos(EyeTest):
@@ -39,7 +39,7 @@ class Photos(EyeTest):
 
     def mark(self, seen: Seen, trials: Sequence[Trial], blur: float) -> pd.DataFrame:
         names, sites = [trial.answer for trial in trials], seen.sites
-        key = files.digest(names, sites.shape, sites.field, blur * mean_spacing(sites))
+        key = files.digest(names, sites.shape, sites.field, blur * sites.spacing)
         if key not in self._originals:
             originals = images.as_batch([trial.frames[0] for trial in trials])[:, 0]
             self._originals[key] = matcher.embed(blurred(originals, sites, blur))
