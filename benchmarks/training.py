@@ -1,5 +1,8 @@
 """Training throughput against a plain fp32 PyTorch transcription of the 2022 paper."""
 
+from collections.abc import Callable
+
+import numpy as np
 import torch
 from timing import milliseconds
 from torch import nn
@@ -10,7 +13,10 @@ from phosight.model.setup import settle
 from phosight.networks.paper import PaperDecoder, PaperEncoder
 from phosight.training.loop import Trainer
 
-PAPER_BATCH = 4
+Training = tuple[int, Callable[[], float]]
+"""The images in a batch, and one step."""
+
+PAPER_BATCH, ROUNDS = 4, 5
 DEVICE = pick_device("auto")
 TRAININGS = {
     "default": {},
@@ -19,7 +25,7 @@ TRAININGS = {
 }
 
 
-def baseline() -> float:
+def baseline() -> Training:
     encoder, decoder = PaperEncoder().to(DEVICE), PaperDecoder().to(DEVICE)
     optimiser = torch.optim.Adam([*encoder.parameters(), *decoder.parameters()], 1e-5)
     mask, images = torch.zeros(256, 256, device=DEVICE), torch.rand(PAPER_BATCH, 1, 128, 128, device=DEVICE)
@@ -36,20 +42,29 @@ def baseline() -> float:
         optimiser.step()
         return loss.item()
 
-    return 1000 * PAPER_BATCH / milliseconds(step, 4)
+    return PAPER_BATCH, step
 
 
-def ours(**settings: object) -> float:
+def ours(**settings: object) -> Training:
     """Whole steps, drawing the letters included."""
     setup = settle(settings | {"steps": 10**6})
     config, data = setup.config, setup.source().splits().training
     trainer = Trainer(build_model(setup), build_task(setup))
-    return 1000 * config.batch / milliseconds(lambda: trainer.step(data.draw(config.batch, [0], 0)).item(), 3)
+    return config.batch, lambda: trainer.step(data.draw(config.batch, [0], trainer.progress.step)).item()
+
+
+def images_a_second(batch: int, step: Callable[[], object]) -> float:
+    return 1000 * batch / milliseconds(step, 1.5)
 
 
 if __name__ == "__main__":
-    print(f"{DEVICE}; plain transcription, fp32: {(plain := baseline()):.2f} images/s")
+    trainings = {"plain transcription, fp32": baseline()}
     for precision in ["fp32", "bf16"] if native_bf16(DEVICE) else ["fp32"]:
-        for name, settings in TRAININGS.items():
-            rate = ours(**settings, precision=precision)
-            print(f"{name}, {precision}: {rate:.1f} images/s, {rate / plain:.1f}x")
+        trainings |= {f"{name}, {precision}": ours(**each, precision=precision) for name, each in TRAININGS.items()}
+    # They take turns, so that a change in the machine's load meets them all.
+    rates = np.array([[images_a_second(*each) for each in trainings.values()] for _ in range(ROUNDS)])
+    print(f"{DEVICE}; medians of {ROUNDS} rounds")
+    for name, rate, ratio in zip(trainings, rates.T, (rates / rates[:, :1]).T, strict=True):
+        print(
+            f"{name}: {np.median(rate):.2f} images/s, {np.median(ratio):.1f}x ({ratio.min():.1f} to {ratio.max():.1f})"
+        )

@@ -50,16 +50,15 @@ def test_a_training_step_keeps_to_its_device_and_to_what_mps_can_do(photos, sett
     # Tables for the patient are worked out from values, on first use.
     for _ in range(TINY["steps"]):
         trainer.step(batch)
-    patient = trainer._patient(np.random.default_rng(0), varied=False)
+    patient, simulator = trainer._patient(np.random.default_rng(0), varied=True)
     model.to("meta")
+    options = {"patient": patient.to("meta"), "simulator": simulator.to("meta")}
     with Watch() as watch:
         batch = batch.to(torch.device("meta"))
         for temperature in (0, model.encoder.last_temperature):
-            perceived = trainer._perceive(
-                batch.images, batch.fresh, {}, simulator=patient.simulator.to("meta"), temperature=temperature
-            )
+            perceived = trainer._perceive(batch.images, batch.fresh, {}, temperature=temperature, **options)
             judges = [trainer.objective.of_decoder] + [trainer.objective.of_encoder] * model.encoder.learns
-            sum(judge(perceived, task.targets(batch), patient.patient).total for judge in judges).backward()
+            sum(judge(perceived, task.targets(batch), patient).total for judge in judges).backward()
     assert perceived.percept.is_meta and watch.faults == set()
 
 

@@ -285,3 +285,13 @@ def test_photos_that_a_run_trained_on_are_not_scored(photos, tmp_path):
     model = phosight.load(phosight.train(data=unsplit, out=tmp_path / "run", **TINY))
     scored = Photos(Folder(unsplit, pictures_seen([model], unsplit))).photos["validation"]
     assert [photo.name for photo in scored] == ["11.jpg"]
+
+
+def test_other_processes_give_the_same_results(tmp_path, monkeypatch):
+    options = {"map": "grid:12x12", "tests": "light,acuity", "trials": 8, **SMALL}
+    here = phosight.exam(["threshold", "sobel"], out=tmp_path / "here", **options)
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 2)
+    monkeypatch.setattr("phosight.exams.running._WORTHWHILE_TRIALS", 0)
+    monkeypatch.setattr("phosight.exams.sitting.show", None)
+    apart = phosight.exam(["threshold", "sobel"], out=tmp_path / "apart", **options)
+    assert apart["results"] == here["results"] and apart["winners"] == here["winners"] and len(here["winners"]) == 2

@@ -179,7 +179,7 @@ def test_every_setting_changes_a_training_or_is_refused(cortical, photos, tmp_pa
         ({"encoder": "dither", "sparsity": 0.1}, "needs an encoder that learns"),
         ({"encoder": "dither", "penalties": [torch.mean]}, "penalties cannot apply"),
         ({"estimator": "ste", "temperature": 0.5}, "needs estimator = relaxed"),
-        ({"knows_cap": False}, "no longer a setting"),
+        ({"knows_cap": False}, "unknown setting"),
     ],
 )
 def test_a_refusal_says_what_the_setting_needs(tmp_path, settings, message):

@@ -170,3 +170,22 @@ def test_a_run_stores_its_simulators_constants(tmp_path, photos):
     assert (same.spread, same.rheobase, moved.spread, moved.rheobase) == (500, 30, 500, 30)
     assert torch.equal(same.threshold, simulator.threshold) and moved.threshold.std() > 0
     assert phosight.load(run, rheobase=20).simulator.rheobase == 20
+
+
+@pytest.mark.parametrize("layout", ["paper", "quadrant:200", "grid:9x5,dropout=0.2"])
+def test_a_coarser_simulator_keeps_the_light_and_the_fitted_gains(layout):
+    fine = phosight.GaussianSimulator(phosight.open_map(layout))
+    fine.gain.mul_(torch.linspace(0.2, 2, len(fine.map)))
+    stimulation = torch.rand(2, len(fine.map), generator=torch.Generator().manual_seed(0))
+    averaged = torch.nn.functional.avg_pool2d(fine(stimulation), 2)
+    coarse = fine.coarser(averaged.shape[2:])(stimulation)
+    torch.testing.assert_close(coarse, averaged, atol=0.03 * float(averaged.max()), rtol=0)
+
+
+def test_a_subclass_is_never_replaced_by_a_coarser_simulator():
+    class Squared(phosight.GaussianSimulator):
+        def step(self, stimulation, state=None, dt=None):
+            return super().step(stimulation, state, dt)[0] ** 2, None
+
+    simulator = Squared(phosight.open_map("grid:4x4"))
+    assert simulator.coarser((32, 32)) is simulator

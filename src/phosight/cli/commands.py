@@ -1,5 +1,6 @@
 """The commands. Each reaches the library through the package, which imports it only then."""
 
+import gc
 import json
 import os
 from typing import Annotated, Any
@@ -29,6 +30,10 @@ def _say(text: object) -> None:
 
 def _say_scores(metrics: dict[str, Any]) -> None:
     _say("\n".join(f"{name:<18}{value:.4g}" for name, value in metrics.items() if isinstance(value, float)))
+
+
+def _say_findings(results: dict[str, Any], as_json: bool) -> None:
+    _say(json.dumps(results) if as_json else "\n".join([*results["headline"], f"report: {results['report']}"]))
 
 
 def _say_table(table: Any, report: str) -> None:
@@ -63,7 +68,7 @@ def exam(
 ) -> None:
     """Give encoders an eye exam, marked by judges that never saw a percept in training."""
     results = phosight.exam(encoders, out=out, map=map, data=data, **flags)
-    _say(json.dumps(results) if as_json else "\n".join([*results["headline"], f"report: {results['report']}"]))
+    _say_findings(results, as_json)
 
 
 @app.command()
@@ -169,6 +174,8 @@ def sweep(config: Annotated[str, typer.Argument(metavar="SWEEP.toml")], out: Out
 @with_flags(f"{PATIENT} with_simulator overwrite device set")
 def export(run: Encoder, out: Out, **flags: Any) -> None:
     """Write the encoder and its limits as one ONNX file."""
+    # The exporter makes millions of objects and the process then ends, so collecting them is a tenth of its time lost.
+    gc.disable()
     _say(f"wrote {phosight.export(run, out=out, **flags)}, checked against PyTorch")
 
 
@@ -196,7 +203,7 @@ def analyse(
 ) -> None:
     """Mark participants' files, and compare the conditions."""
     results = phosight.analyse_study(folder, answers, out=out, **flags)
-    _say(json.dumps(results) if as_json else "\n".join([*results["headline"], f"report: {results['report']}"]))
+    _say_findings(results, as_json)
 
 
 @app.command()

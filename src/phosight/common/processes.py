@@ -1,5 +1,6 @@
 """The processes of a `torchrun` launch."""
 
+import atexit
 import os
 from dataclasses import dataclass
 from datetime import timedelta
@@ -28,6 +29,7 @@ class ProcessGroup:
             return cls()
         if not dist.is_initialized():
             dist.init_process_group(backend(), timeout=_PATIENCE)
+            atexit.register(_leave_group)
         return cls(dist.get_rank(), dist.get_world_size())
 
     @property
@@ -60,3 +62,9 @@ def backend() -> str:
     """NCCL is missing on Windows, and needs a GPU for each process."""
     enough_gpus = torch.cuda.device_count() >= int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return "cpu:gloo,cuda:nccl" if enough_gpus and dist.is_nccl_available() else "gloo"
+
+
+def _leave_group() -> None:
+    """Gloo's threads can abort a process that ends while they still run."""
+    if dist.is_initialized():
+        dist.destroy_process_group()

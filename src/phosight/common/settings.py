@@ -3,7 +3,7 @@
 import difflib
 import os
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
@@ -46,6 +46,11 @@ class Settings(BaseModel):
         """Validate this group's keys, and leave the others to their owners."""
         return cls.parse({key: value for key, value in values.items() if key in cls.model_fields})
 
+    @classmethod
+    def split_off(cls, values: dict[str, Any]) -> Self:
+        """As `select`, and remove those keys from `values`."""
+        return cls.parse({key: values.pop(key) for key in cls.model_fields if key in values})
+
     def changed(self, **changes: Any) -> Self:
         """A validated copy with some keys changed."""
         return self.parse(self.model_dump() | changes)
@@ -59,6 +64,13 @@ def unknown_setting(key: str, known: Iterable[str]) -> PhosightError:
 def given_only(values: Mapping[str, Any]) -> dict[str, Any]:
     """Without the keys whose value is None, which means that they were not given."""
     return {key: os.fspath(v) if isinstance(v, os.PathLike) else v for key, v in values.items() if v is not None}
+
+
+def as_list(given: Any) -> list[Any]:
+    """A setting that takes one value or several."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
 
 
 def read_toml(path: PathLike) -> dict[str, Any]:

@@ -27,8 +27,6 @@ _TOP_SPEED = 0.3
 class ClipSet(ImageSet):
     """Clips of `length` frames. Training follows several at once, each at another point of its course."""
 
-    length: int
-
     @abstractmethod
     def frames(self, clip: int, seed: Sequence[int] | None, numbers: Sequence[int]) -> list[np.ndarray]:
         """Some frames of a clip: varied by `seed`, or always the same without one."""

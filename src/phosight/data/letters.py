@@ -3,7 +3,7 @@
 import math
 import zlib
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import torch
@@ -18,7 +18,7 @@ from phosight.implant.field import Shape
 
 SIDE = 128
 _SPARE_LETTERS = 24
-_SMALL_SCALES = 0.25, 0.55
+_SMALL_SCALES = 0.27, 0.33, 0.4, 0.47, 0.53
 VALIDATION_FAMILIES = ("STIXGeneral", "FiraGO", "Fira Mono")
 TUNING_FAMILIES = ("DejaVu Serif", "Noto Sans")
 TRAINING_FAMILIES = tuple(family for family in FAMILIES if family not in VALIDATION_FAMILIES)
@@ -69,6 +69,7 @@ class BusyLetters(LetterSet):
     def __init__(self, families: Sequence[str], shape: Shape, pairs: bool, lines: bool) -> None:
         super().__init__(families, shape)
         self.pairs, self.lines = pairs, lines
+        self._small_ink = cache(self._shrink_ink)
 
     def draw(self, count: int, seed: Sequence[int], step: int) -> Batch:
         small = count // 2 * self.lines
@@ -86,18 +87,25 @@ class BusyLetters(LetterSet):
         return torch.maximum(images, spare[best] * (overlap < 1).view(-1, 1, 1, 1))
 
     def _lines(self, rng: np.random.Generator) -> np.ndarray:
-        canvas, top = self._canvas(), 0
-        while top < 0.85 * canvas.height:
-            scale, left, tallest = rng.uniform(*_SMALL_SCALES), int(rng.integers(8)), 0
-            while left < 0.95 * canvas.width:
-                ink = Image.fromarray(self.glyphs[rng.integers(len(self.glyphs))].ink)
-                ink = ink.resize(
-                    (math.ceil(scale * ink.width), math.ceil(scale * ink.height)), Image.Resampling.BILINEAR
-                )
-                canvas.paste(ink, (left, top))
-                left, tallest = left + ink.width + int(rng.integers(2, 8)), max(tallest, ink.height)
+        canvas, top = np.array(self._canvas()), 0
+        height, width = canvas.shape
+        # No letter and its gap are narrower than this, so that many fill a line.
+        most = width // 3 + 1
+        while top < 0.85 * height:
+            scale, left, tallest = _SMALL_SCALES[rng.integers(len(_SMALL_SCALES))], int(rng.integers(8)), 0
+            for index, gap in rng.integers((0, 2), (len(self.glyphs), 8), (most, 2)).tolist():
+                if left >= 0.95 * width:
+                    break
+                ink = self._small_ink(index, scale)
+                canvas[top : top + len(ink), left : left + ink.shape[1]] = ink[: height - top, : width - left]
+                left, tallest = left + ink.shape[1] + gap, max(tallest, len(ink))
             top += tallest + int(rng.integers(6, 30))
-        return self._fitted(canvas)
+        return self._fitted(Image.fromarray(canvas))
+
+    def _shrink_ink(self, index: int, scale: float) -> np.ndarray:
+        ink = Image.fromarray(self.glyphs[index].ink)
+        size = math.ceil(scale * ink.width), math.ceil(scale * ink.height)
+        return np.asarray(ink.resize(size, Image.Resampling.BILINEAR))
 
 
 def letter_splits(shape: Shape, pairs: bool = False, lines: bool = False) -> Splits:

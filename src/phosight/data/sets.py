@@ -32,6 +32,9 @@ class Batch:
 class ImageSet(ABC):
     """Examples that can be drawn at random, or shown in a fixed way."""
 
+    length = 1
+    """The frames in each."""
+
     @abstractmethod
     def __len__(self) -> int: ...
 

@@ -59,7 +59,7 @@ class EncodeOptions(Settings):
 
 def encode(run: ModelSource, source: files.PathLike, *, out: files.PathLike, **settings: Any) -> Path:
     """Write `stimulation.csv` and the percepts of an image, folder or video into `out`, and return that table."""
-    options = EncodeOptions.parse({key: settings.pop(key) for key in EncodeOptions.model_fields if key in settings})
+    options = EncodeOptions.split_off(settings)
     if not options.gaze and (options.gaze_offset or options.gaze_column):
         raise PhosightError("gaze_offset and gaze_column say how to read a gaze track, so they need --gaze")
     path, tables = files.existing(source, "input"), [options.gaze, settings.get("map")]

@@ -16,14 +16,13 @@ from torch import Tensor, nn
 from phosight.common import files
 from phosight.common.errors import PhosightError, require_extra
 from phosight.implant.field import Shape
-from phosight.implant.map_error import MapError
 from phosight.model.model import Model
-from phosight.runs.loading import SCORING_ONLY, ModelSource, open_model, run_files
+from phosight.runs.loading import PERCEPT_ONLY, SCORING_ONLY, ModelSource, open_model, run_files
 
 _AGREEMENT = 0.999
 _CHECKED_IMAGES = 128
 _STATE_NAMES = {"encoder": "state", "simulator": "simulator_state"}
-_PERCEPT_ONLY = dict.fromkeys([*MapError.model_fields, "resolution", "sampling"], "it needs --with-simulator")
+_NEED_SIMULATOR = dict.fromkeys(PERCEPT_ONLY, "it needs --with-simulator")
 
 
 class _Graph(nn.Module):
@@ -61,7 +60,7 @@ def export(
     files.protect_inputs([Path(out).expanduser()], [changes.get("map"), *run_files(run)])
     path = files.unused(out, overwrite)
     refusing = {key: reason for key, reason in SCORING_ONLY.items() if key != "video"}
-    model = open_model(run, changes, refusing=refusing | ({} if with_simulator else _PERCEPT_ONLY))
+    model = open_model(run, changes, refusing=refusing | ({} if with_simulator else _NEED_SIMULATOR))
     if not model.encoder.exportable:
         raise PhosightError(
             f"the {model.config.choices.encoder} encoder runs outside PyTorch, so it cannot be exported"

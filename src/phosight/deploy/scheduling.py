@@ -18,20 +18,18 @@ from phosight.common.tables import csv_text, write_frame
 from phosight.deploy.schedule_report import Delivery, Trains, write_report
 from phosight.encoders.patient import Patient
 from phosight.implant.limits import Budget, Limits, Scale
-from phosight.implant.map_error import MapError
 from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import THRESHOLD_TRAIN, PhospheneMap
 from phosight.implant.pulses import GAP_US, MICROAMPS
 from phosight.implant.rasters import channel_numbers
 from phosight.implant.stimulation_tables import StimulationTable
 from phosight.implant.trains import Clock
-from phosight.implant.usage import Usage
+from phosight.implant.usage import Usage, usage_of
 from phosight.model.model import Model
-from phosight.runs.loading import ModelSource, open_patient, run_files
+from phosight.runs.loading import PERCEPT_ONLY, ModelSource, open_patient, run_files
 
 HEADER = "frame,start_s,electrode,channel,group,amplitude_ua,phase_us,gap_us,frequency_hz,pulses"
 _ANY_LEVELS = 2**24
-_PERCEPT_ONLY = {*MapError.model_fields, "resolution", "sampling"}
 
 
 class ScheduleOptions(Settings):
@@ -64,9 +62,9 @@ def schedule(
     A run as `map` brings its limits, and keywords change them. A table that passes any limit is refused.
     """
     settings = given_only(settings)
-    options = ScheduleOptions.parse({key: settings.pop(key) for key in ScheduleOptions.model_fields if key in settings})
+    options = ScheduleOptions.split_off(settings)
     stated = {key: settings.pop(key) for key in Limits.model_fields if key in settings}
-    if key := min(settings.keys() & _PERCEPT_ONLY, default=None):
+    if key := min(settings.keys() & PERCEPT_ONLY, default=None):
         raise PhosightError(f"{key} would have no effect here: it changes the percept, not the pulses")
     source = files.existing(stimulation, "stimulation table")
     of_run = run_files(map) if isinstance(map, str | os.PathLike) else []
@@ -154,9 +152,7 @@ def _simulated_seconds(patient: Patient) -> float:
 
 
 def _checked(currents: _Currents, budget: Budget, usable: np.ndarray) -> Usage:
-    usage, frames = Usage(budget, usable), currents.table.frames
-    for block in currents.blocks():
-        usage.add(block, frames[usage.frames : usage.frames + len(block)])
+    usage = usage_of(currents.blocks(), currents.table.frames, budget, usable)
     if exceeded := usage.exceeded():
         name = Path(currents.table.path).name
         raise PhosightError(f"{name} passes a limit, so nothing was scheduled: {'; '.join(map(str, exceeded))}")

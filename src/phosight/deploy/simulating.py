@@ -15,7 +15,7 @@ from phosight.deploy.outputs import output_folder, percept_names
 from phosight.implant.map_view import notices
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.implant.stimulation_tables import StimulationTable
-from phosight.implant.usage import table_usage
+from phosight.implant.usage import usage_of
 from phosight.runs.loading import ModelSource, open_patient
 
 
@@ -42,7 +42,7 @@ def simulate(
         raise PhosightError(
             f"{table.name} holds values up to {sent.peak.max():g}; if those are µA, add --simulator cortical"
         )
-    for peak in table_usage(sent, patient.budget, patient.sites.usable).exceeded():
+    for peak in usage_of(sent.blocks(), sent.frames, patient.budget, patient.sites.usable).exceeded():
         log.warning(f"{table.name} passes a limit: {peak}")
     rows = (torch.from_numpy(row)[None].to(patient.device) for row in sent.rows())
     white = options.white or simulator.white

@@ -51,7 +51,7 @@ def spell(text: files.PathLike, *, map: ModelSource | PhospheneMap, out: files.P
     `text` is the text itself, or a picture to read it from. A new showing starts every `pace` seconds. With `trace`,
     each letter is drawn one electrode at a time, for `dwell` seconds each. Other keywords describe the patient.
     """
-    options = _Options.parse({key: settings.pop(key) for key in _Options.model_fields if key in settings})
+    options = _Options.split_off(settings)
     if options.trace and options.pace:
         raise PhosightError("a trace takes as long as its strokes, so it has no --pace: set its speed with --dwell")
     if options.dwell and not options.trace:

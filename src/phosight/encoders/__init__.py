@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from phosight.common.errors import PhosightError
 from phosight.common.registry import Registry
 
 if TYPE_CHECKING:
@@ -30,3 +31,8 @@ def named_encoders() -> list[str]:
 def usual_rules() -> list[str]:
     """Those that any encoder is compared with."""
     return [name for name in named_encoders() if ENCODERS[name].shows_any_picture]
+
+
+def require_ready(name: str) -> None:
+    if ENCODERS[name].needs_training:
+        raise PhosightError(f"the {name} encoder must be trained first: phosight train --encoder {name}")

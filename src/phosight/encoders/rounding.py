@@ -66,8 +66,8 @@ class CappedSwitches:
 
 
 def _log_odds(share: Tensor, temperature: float) -> Tensor:
-    odds = _SHARPNESS * (share - 0.5)
     if not temperature:
-        return odds
+        return _SHARPNESS * (share - 0.5)
     # As it cools, a sample grows both harder and less noisy.
-    return (odds / temperature**2 + torch.rand_like(share).logit(1e-6)) / temperature
+    slope, noise = _SHARPNESS / temperature**3, torch.rand_like(share).logit_(1e-6).div_(temperature)
+    return noise.sub_(slope / 2).add(share, alpha=slope)

@@ -83,9 +83,18 @@ class LocalMean(nn.Module):
         self.register_buffer("weight", torch.tensor(weight, dtype=torch.float32).contiguous(), persistent=False)
 
     def forward(self, pictures: Tensor) -> Tensor:
-        shrunken = [nn.functional.avg_pool2d(pictures, 2**level, ceil_mode=True).flatten(1) for level in self.levels]
+        shrunken = [_shrunken(pictures, 2**level).flatten(1) for level in self.levels]
         taps = take_columns(torch.cat(shrunken, 1), self.index)
         return (taps.unflatten(1, self.weight.shape) * self.weight).sum(1)
+
+
+def _shrunken(pictures: Tensor, side: int) -> Tensor:
+    """The mean of each square of `side` pixels."""
+    if side == 2 and not (pictures.shape[2] % 2 or pictures.shape[3] % 2 or torch.compiler.is_exporting()):
+        # The usual case, in which PyTorch's pooling is five times slower.
+        rows = pictures[..., ::2, :] + pictures[..., 1::2, :]
+        return (rows[..., ::2] + rows[..., 1::2]) / 4
+    return nn.functional.avg_pool2d(pictures, side, ceil_mode=True) if side > 1 else pictures
 
 
 def take_columns(values: Tensor, index: Tensor) -> Tensor:

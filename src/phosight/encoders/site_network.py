@@ -56,15 +56,22 @@ class SiteNetwork(nn.Module):
         readout, size = self.readout(patient), padded_shape(patient.sites.shape, self.scales)
         planes = [2.5 * (images - self.background), *(_slopes(images) if self.slopes else ())]
         features = self.trunk(torch.cat([fold(plane, size, FOLD) for plane in planes], 1))
-        features = features.permute(0, 2, 3, 1).flatten(1, 2).index_select(1, readout.cells)
+        # With the phosphenes first, reading them out and its gradient move long rows, which is several times faster.
+        features = features.permute(2, 3, 0, 1).flatten(0, 1).index_select(0, readout.cells)
         brightness = 2 * readout.local_mean(images) - 1
-        hidden = self.from_features(features) + self.from_site(readout.attributes)
-        hidden = hidden + brightness[..., None] * self.from_brightness
+        # The first layer's parts are one product, which passes over the hidden units once and not once for each.
+        parts = [
+            (features, self.from_features.weight),
+            (brightness.T[..., None], self.from_brightness[:, None]),
+            (readout.attributes[:, None].expand(-1, images.shape[0], -1), self.from_site.weight),
+        ]
         if state is not None:
-            hidden = hidden + self.from_state(patient.simulator.state_features(state))
-        outputs = self.output(hidden.relu()).float().transpose(1, 2)
-        on = _LOGIT_GAIN * outputs[:, 0] + self.prior * brightness
-        return Logits(on, _STRENGTH_GAIN * outputs[:, -1], outputs[:, 1:-1])
+            parts.append((patient.simulator.state_features(state).transpose(0, 1), self.from_state.weight))
+        inputs = torch.cat([values.to(features.dtype) for values, _ in parts], 2)
+        hidden = functional.linear(inputs, torch.cat([weight for _, weight in parts], 1), self.from_features.bias)
+        outputs = self.output(hidden.relu()).permute(1, 2, 0).contiguous().float()
+        on, feedback, strength = outputs.split([1, PATTERNS, 1], 1)
+        return Logits(_LOGIT_GAIN * on[:, 0] + self.prior * brightness, _STRENGTH_GAIN * strength[:, 0], feedback)
 
 
 def _slopes(images: Tensor) -> list[Tensor]:

@@ -91,7 +91,7 @@ def score(model: Model, data: ImageSet | None = None, *, observe: bool = True, t
     scorer, usage = task.Scorer(patient.sites, thorough), Usage(patient.budget, patient.sites.usable)
     blur = Blur(model.map.spacing, model.field, model.simulator.shape, model.encoder.shape)
     columns: dict[str, list[Any]] = defaultdict(list)
-    length = getattr(data, "length", 1)
+    length = data.length
     chosen, thumbnails, examples = np.linspace(0, len(data) * length - 1, _EXAMPLES + 2)[1:-1].round(), [], []
     for names, images, percepts, outcome, before in _show(model, task, data, len(data) * length):
         stimulation, reconstructions, targets = outcome

@@ -8,6 +8,7 @@ from typing import Any
 
 from phosight.common import files
 from phosight.common.errors import PhosightError
+from phosight.encoders import require_ready
 from phosight.encoders.rule import Rule
 from phosight.evaluation.report import map_name
 from phosight.implant.limits import Limits
@@ -61,6 +62,7 @@ def enrol(sources: Sequence[ModelSource], maps: Sequence[MapSource], terms: Mapp
 
 def beside(host: Model, name: str) -> Model:
     """An encoder by name, for the very patient of another model: the same map, simulator, limits and map error."""
+    require_ready(name)
     config = host.config
     shared = {
         "map",
@@ -73,8 +75,6 @@ def beside(host: Model, name: str) -> Model:
     }
     inherited = {key: value for key, value in config.applied_values().items() if key in shared}
     setup = settle({"encoder": name}, Parts(simulator=host.setup.parts.simulator), inherited, host.map)
-    if setup.members.encoder.needs_training:
-        raise PhosightError(f"the {name} encoder must be trained first: phosight train --encoder {name}")
     model = Model(setup, setup.members.encoder(setup.config.encoding, host.encoder.patient), host.decoder)
     model.add_module("simulator", host.simulator)
     model.encoder.to(host.device).eval()

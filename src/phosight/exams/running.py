@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,8 +13,9 @@ from pydantic import BeforeValidator, Field
 from phosight.common import files
 from phosight.common.errors import PhosightError
 from phosight.common.progress import log, progress
-from phosight.common.settings import Settings
+from phosight.common.settings import Settings, as_list
 from phosight.common.tables import write_frame
+from phosight.common.workers import side_by_side
 from phosight.exams.battery import choose_tests
 from phosight.exams.candidates import Candidate, MapSource, enrol
 from phosight.exams.interface import Split
@@ -20,10 +23,13 @@ from phosight.exams.material import Folder, pictures_seen
 from phosight.exams.page import write_report
 from phosight.exams.sitting import sit
 from phosight.exams.verdicts import Entry, contests, electrodes_needed, headline
+from phosight.model.model import Model
 from phosight.runs.folder import MANIFEST
 from phosight.runs.loading import ModelSource
 
 _OUTPUTS = "report.html", "results.json", "results.csv", "trials.csv"
+_WORTHWHILE_TRIALS = 4000
+"""Fewer trials than this, in all, gain less than it costs to start other processes."""
 
 
 def _split_at_commas(value: Any) -> Any:
@@ -61,8 +67,8 @@ def exam(
     if (Path(out).expanduser() / MANIFEST).exists():
         raise PhosightError(f"{out} is a run folder, whose report this would replace: choose another --out")
     paths = [files.unused(Path(out, name), overwrite) for name in _OUTPUTS]
-    files.protect_inputs(paths, _as_list(map))
-    candidates = enrol(_as_list(encoders), _as_list(map), terms)
+    files.protect_inputs(paths, as_list(map))
+    candidates = enrol(as_list(encoders), as_list(map), terms)
     chosen = choose_tests(options.tests, _data_folder(data, candidates), options.classes)
     left_out = {test.name: reason for test in chosen if (reason := test.obstacle())}
     for name, reason in left_out.items():
@@ -71,18 +77,23 @@ def exam(
         log.warning("The %s test is left out, because %s.", name, reason)
     paths[0].parent.mkdir(parents=True, exist_ok=True)
     sittings = [(candidate, test) for candidate in candidates for test in chosen if test.name not in left_out]
-    entries = []
-    with progress("examining", len(sittings)) as advance:
-        for candidate, test in sittings:
-            entries.append(Entry(candidate, sit(candidate.model, test, options.split, options.trials)))
+    jobs = [partial(sit, candidate.model, test, options.split, options.trials) for candidate, test in sittings]
+    apart = len(jobs) * options.trials >= _WORTHWHILE_TRIALS and _can_sit_apart(as_list(encoders), candidates)
+    results, entries = side_by_side(jobs) if apart else (job() for job in jobs), []
+    with progress("examining", len(jobs)) as advance:
+        for (candidate, test), result in zip(sittings, results, strict=True):
+            # Another process hands back a copy of the test.
+            entries.append(Entry(candidate, replace(result, test=test)))
             advance()
     return _publish(entries, options.split, left_out, *paths)
 
 
-def _as_list(given: Any) -> list[Any]:
-    if given is None:
-        return []
-    return list(given) if isinstance(given, Sequence) and not isinstance(given, str) else [given]
+def _can_sit_apart(sources: list[ModelSource], candidates: list[Candidate]) -> bool:
+    """A user's own objects stay in the user's process, and so does a GPU."""
+    in_hand = any(isinstance(source, Model) for source in sources)
+    return not in_hand and all(
+        not each.model.setup.parts.given() and each.model.device.type == "cpu" for each in candidates
+    )
 
 
 def _data_folder(data: files.PathLike | None, candidates: list[Candidate]) -> Folder | None:

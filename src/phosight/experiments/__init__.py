@@ -1,1 +1,1 @@
-"""Workflows over whole runs: train, sweep, compare and reproduce."""
+"""Workflows over whole runs: sweep, compare and reproduce."""

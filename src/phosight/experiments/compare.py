@@ -59,7 +59,7 @@ def compare(
     Pass the parts of your own that the run was trained with. An encoder's name takes the settings of `train`.
     """
     parts, given = Parts.split(settings)
-    options = _Options.parse({key: given.pop(key) for key in _Options.model_fields if key in given})
+    options = _Options.split_off(given)
     subject = _subject(run, given | {"device": options.device}, parts, out)
     folder, config = Path(out).expanduser() if out else subject.path / "compare", subject.config
     names = [name for name in _rule_names(rules) if name != config.choices.encoder]

@@ -5,12 +5,11 @@ import io
 import itertools
 import math
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-import joblib
 import pandas as pd
-import torch
 
 from phosight.common import bounds, files
 from phosight.common.devices import pick_device
@@ -19,15 +18,15 @@ from phosight.common.processes import ProcessGroup
 from phosight.common.progress import progress
 from phosight.common.settings import given_only, normal_keys, read_toml
 from phosight.common.tables import write_frame
+from phosight.common.workers import side_by_side, worker_count
 from phosight.evaluation.pages import Section, write_page
 from phosight.model.assembly import build_simulator
-from phosight.model.setup import Setup, refuse_unapplied
+from phosight.model.setup import Setup
+from phosight.model.unapplied import refuse_unapplied
 from phosight.runs.folder import Origin, Run, is_vacant
 from phosight.training.train import settle_training, train_into
 
 RESULTS = "results.csv"
-_MOST_WORKERS = 8
-"""Each takes about 0.6 GB."""
 _WORTHWHILE_STEPS = 500
 """Fewer steps than this, in all, take less time than starting other processes."""
 
@@ -54,21 +53,16 @@ def train_all(jobs: dict[str, Setup], out: Path, origin: Origin | None = None) -
 
 
 def _train_side_by_side(jobs: dict[Path, Setup], origin: Origin | None) -> None:
-    """Share PyTorch's threads out among whole runs, since a step is too small to keep several cores busy."""
+    """Finish the waiting runs in other processes, where that is quicker."""
     waiting = {folder: setup for folder, setup in jobs.items() if is_vacant(folder) or not Run(folder).finished}
-    threads, setups = torch.get_num_threads(), waiting.values()
-    workers = min(threads, len(waiting), _MOST_WORKERS)
-    if workers < 2 or sum(setup.config.schedule.steps for setup in setups) < _WORTHWHILE_STEPS:
+    setups = waiting.values()
+    if worker_count(len(waiting)) < 2 or sum(setup.config.schedule.steps for setup in setups) < _WORTHWHILE_STEPS:
         return
     # A user's own objects stay in the user's process.
     if any(setup.parts.given() or pick_device(setup.config.runtime.device).type != "cpu" for setup in setups):
         return
-    with (
-        joblib.parallel_config("loky", inner_max_num_threads=threads // workers),
-        progress("runs", len(waiting)) as advance,
-    ):
-        calls = (joblib.delayed(_train_quietly)(folder, setup, origin) for folder, setup in waiting.items())
-        for _ in joblib.Parallel(workers, return_as="generator_unordered")(calls):
+    with progress("runs", len(waiting)) as advance:
+        for _ in side_by_side([partial(_train_quietly, folder, setup, origin) for folder, setup in waiting.items()]):
             advance()
 
 

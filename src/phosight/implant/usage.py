@@ -1,13 +1,12 @@
 """How much of each stimulator limit some stimulation used."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from phosight.implant.limits import Budget
-from phosight.implant.stimulation_tables import StimulationTable
 
 _ROUNDING = 1 + 1e-6
 
@@ -88,8 +87,9 @@ class Usage:
         return known + np.bincount(first[new] // values.shape[1], minlength=len(values)).cumsum()
 
 
-def table_usage(table: StimulationTable, budget: Budget, usable: np.ndarray) -> Usage:
+def usage_of(blocks: Iterable[np.ndarray], frames: Sequence[str], budget: Budget, usable: np.ndarray) -> Usage:
+    """Of a table that is read in blocks of rows."""
     usage = Usage(budget, usable)
-    for block in table.blocks():
-        usage.add(block, table.frames[usage.frames : usage.frames + len(block)])
+    for block in blocks:
+        usage.add(block, frames[usage.frames : usage.frames + len(block)])
     return usage

@@ -1,6 +1,6 @@
 """From a call's keywords to everything that a model is built from. A setting is applied here, or refused."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,8 @@ import numpy as np
 
 from phosight.common.errors import PhosightError
 from phosight.common.registry import Recipe
-from phosight.common.settings import Settings, given_only, unknown_setting
+from phosight.common.settings import given_only
 from phosight.data.sources import GENERATED, DataSettings, Source
-from phosight.encoders import ENCODERS
 from phosight.encoders.paper import PaperEncoder, fits_grid_head
 from phosight.implant.field import VisualField
 from phosight.implant.layouts import open_map
@@ -22,14 +21,12 @@ from phosight.model import recipes
 from phosight.model.config import Config, Members, holds
 from phosight.model.groups import OWN, Choices, PatientSettings
 from phosight.model.parts import Parts
+from phosight.model.unapplied import refuse_unapplied
 from phosight.simulators import SIMULATORS
 from phosight.simulators.base import Simulator
 from phosight.simulators.own import as_simulator, inner_simulator
-from phosight.tasks import TASKS
-from phosight.viewers import VIEWERS
 
 GIVEN_MAP = "given in Python"
-_REMOVED = ("knows_cap", "knows_map", "knows_thresholds")
 
 
 @dataclass(frozen=True)
@@ -57,46 +54,27 @@ def settle(
 ) -> Setup:
     """Fill in the defaults. Every `given` setting must apply; `inherited` ones, as from a run, hold where they do."""
     parts, given = parts or Parts(), given_only(given)
-    stated = (
-        given_only(inherited or {})
-        | given
-        | {role: OWN for role in ("encoder", "decoder", "task", "data") if role in parts.given()}
-    )
-    stated = _with_defaults([Recipe(Choices().model_dump()), *recipes.IMPLIED], stated, {"own_loss": bool(parts.loss)})
+    inherited, own = given_only(inherited or {}), parts.given().keys() & {"encoder", "decoder", "task", "data"}
+    choices = [Recipe(Choices().model_dump()), *recipes.IMPLIED]
+    stated = _with_defaults(choices, inherited | given | dict.fromkeys(own, OWN), {"own_loss": bool(parts.loss)})
+
     phosphenes, field = _patient(stated, given, parts, stored_map)
     stated |= {"field": field, "map": _map_name(stated["map"], phosphenes)}
-    # A real array brings its simulator. A run keeps its own, unless it is moved to an array of another kind.
-    other_kind = stored_map is not None and stored_map.simulator != phosphenes.simulator
-    if phosphenes.simulator and "simulator" not in given and (other_kind or not (inherited or {}).get("simulator")):
-        stated["simulator"] = phosphenes.simulator
+    if "simulator" not in given:
+        stated |= _simulator_of_array(phosphenes, stored_map, inherited)
     simulator = _own_simulator(parts, phosphenes, field, moved=bool(given.keys() & {"map", "field"}))
     if simulator is not None:
         stated |= _settings_of(simulator, given)
+
+    if not Members.chosen(Choices.select(stated), parts.task, simulator).encoder.learns:
+        stated |= _viewer_of_rule(stated["encoder"], given, parts)
     members = Members.chosen(Choices.select(stated), parts.task, simulator)
-    if not members.encoder.learns:
-        if given.get("viewer", "learned") != "learned" or parts.penalties:
-            what = "penalties" if parts.penalties else "viewer"
-            raise PhosightError(
-                f"{what} cannot apply: the {stated['encoder']} encoder learns nothing, only its decoder does"
-            )
-        stated["viewer"] = "learned"
-        members = members._replace(viewer=VIEWERS["learned"])
     config = Config.of(_completed(stated, members, phosphenes, parts), members)
-    refuse_unapplied(
-        {key: value for key, value in given.items() if not (simulator and key in simulator.settings())}, [config]
-    )
+
+    agreed = simulator.settings() if simulator is not None else {}
+    refuse_unapplied({key: value for key, value in given.items() if key not in agreed}, [config])
     config.limits.refuse_idle_pattern(given, phosphenes)
     return Setup(config, phosphenes, parts, simulator)
-
-
-def refuse_unapplied(given: Mapping[str, Any], configs: Iterable[Config]) -> None:
-    """Refuse a setting that has an effect in none of these. Switching off what is not there is no mistake."""
-    configs = list(configs)
-    for key, value in given.items():
-        if not any(key in config.applied for config in configs):
-            reason = _why_unapplied(key, configs[0])
-            if value not in (False, 0):
-                raise PhosightError(f"{key} would have no effect here: {reason}")
 
 
 def _with_defaults(
@@ -136,6 +114,24 @@ def _map_name(source: object, phosphenes: PhospheneMap) -> str:
 
 def _same_places(first: PhospheneMap, second: PhospheneMap) -> bool:
     return np.array_equal(first.x, second.x) and np.array_equal(first.y, second.y)
+
+
+def _simulator_of_array(
+    phosphenes: PhospheneMap, stored: PhospheneMap | None, inherited: Mapping[str, Any]
+) -> dict[str, str]:
+    """A real array brings its simulator. A run keeps its own, unless it is moved to an array of another kind."""
+    other_kind = stored is not None and stored.simulator != phosphenes.simulator
+    if phosphenes.simulator and (other_kind or "simulator" not in inherited):
+        return {"simulator": phosphenes.simulator}
+    return {}
+
+
+def _viewer_of_rule(rule: str, given: Mapping[str, Any], parts: Parts) -> dict[str, str]:
+    """A rule learns nothing, so all that can be trained is its decoder."""
+    if given.get("viewer", "learned") != "learned" or parts.penalties:
+        what = "penalties" if parts.penalties else "viewer"
+        raise PhosightError(f"{what} cannot apply: the {rule} encoder learns nothing, only its decoder does")
+    return {"viewer": "learned"}
 
 
 def _own_simulator(parts: Parts, phosphenes: PhospheneMap, field: VisualField, moved: bool) -> Simulator | None:
@@ -195,34 +191,3 @@ def _completed(stated: Mapping[str, Any], members: Members, phosphenes: Phosphen
         if key in values and (key != "data" or values[key] not in (*GENERATED, OWN)):
             values[key] = str(Path(str(values[key])).expanduser().resolve())
     return values
-
-
-def _owners() -> Iterator[tuple[str, type[Settings]]]:
-    for registry in (SIMULATORS, TASKS, VIEWERS, ENCODERS):
-        for name in registry:
-            yield f"--{registry.kind} {name}", registry[name].Settings
-    yield "--networks paper", PaperEncoder.Settings
-    yield "--video", DataSettings
-
-
-def _why_unapplied(key: str, config: Config) -> str:
-    """What the key needs. An unknown key is refused at once."""
-    if key in _REMOVED:
-        raise PhosightError(f"{key} is no longer a setting, since it is always on: leave it out")
-    conditions = next((group.needs[key] for group in vars(config).values() if key in getattr(group, "needs", ())), None)
-    if conditions is not None:
-        return "it needs " + " and ".join(
-            _NEEDS.get(name, f"{name} = {str(value).lower()}") for name, value in conditions.items()
-        )
-    owners = {choice: kind.model_fields for choice, kind in _owners()}
-    if choices := [choice for choice, keys in owners.items() if key in keys]:
-        return f"it belongs to {' or '.join(choices)}"
-    raise unknown_setting(key, config.applied.union(*owners.values()))
-
-
-_NEEDS = {
-    "learns": "an encoder that learns",
-    "serves_any_map": "one that is not tied to its map",
-    "habituates": "a simulator with habituation, such as --simulator cortical",
-    "has_head": "a task with a network of its own",
-}

@@ -5,7 +5,8 @@ from collections.abc import Iterable, Iterator
 import torch
 from torch import Tensor, nn
 
-from phosight.networks.vgg import STAGE_ENDS, standardise, vgg_features
+from phosight.networks.pretrained import standardise
+from phosight.networks.vgg import STAGE_ENDS, vgg_features
 
 _PIXELS_PER_IMAGE = 512
 

@@ -16,6 +16,7 @@ from phosight.data.typesetting import CHARACTERS, LONGEST, Typesetter, to_texts
 from phosight.implant.field import Shape
 from phosight.networks import ctc
 from phosight.networks.head import Head
+from phosight.networks.layers import Residual, conv_layer
 
 _GLANCE = 32, 32
 _WINDOW = 24, 64
@@ -44,13 +45,23 @@ class Reader(Head):
         super().__init__()
         self.shape, self.typesetter = shape, Typesetter(shape)
         self.locator = nn.Sequential(
-            *(_layer(1, 16, 4, 2), _layer(16, 32, 3, 2), _Residual(_layer(32, 32)), _layer(32, 48, 3, 2)),
-            *(_Residual(_layer(48, 48)), _Residual(_layer(48, 48)), nn.Conv2d(48, 6, 1)),
+            *(
+                conv_layer(1, 16, 4, 2),
+                conv_layer(16, 32, 3, 2),
+                Residual(conv_layer(32, 32)),
+                conv_layer(32, 48, 3, 2),
+            ),
+            *(Residual(conv_layer(48, 48)), Residual(conv_layer(48, 48)), nn.Conv2d(48, 6, 1)),
         )
         self.recogniser = nn.Sequential(
-            *(_layer(1, 32, 4, 2), _layer(32, 64, 3, 2), _Residual(_layer(64, 64))),
-            *(_layer(64, 96, 3, (2, 1)), _Residual(_layer(96, 96)), _layer(96, 128, (3, 1), 1, 0), _Context(128)),
-            *(_Residual(_layer(128, 128, (1, 3), 1, (0, 1))) for _ in range(2)),
+            *(conv_layer(1, 32, 4, 2), conv_layer(32, 64, 3, 2), Residual(conv_layer(64, 64))),
+            *(
+                conv_layer(64, 96, 3, (2, 1)),
+                Residual(conv_layer(96, 96)),
+                conv_layer(96, 128, (3, 1), 1, 0),
+                _Context(128),
+            ),
+            *(Residual(conv_layer(128, 128, (1, 3), 1, (0, 1))) for _ in range(2)),
             nn.Conv2d(128, len(CHARACTERS), 1),
         )
         self.register_buffer("width_fill", torch.tensor(_WIDTH_FILL), persistent=False)
@@ -130,18 +141,6 @@ class Reader(Head):
         seen = seen - seen.mean((2, 3), keepdim=True)
         scores = self.recogniser(_standardise(seen, seen[:, :, 5:-5, 8:-8]))
         return scores[:, :, 0].float().unflatten(0, (-1, windows.shape[1]))
-
-
-def _layer(
-    inputs: int, outputs: int, size: int | Shape = 3, stride: int | Shape = 1, pad: int | Shape = 1
-) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, pad, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))
-
-
-class _Residual(nn.Sequential):
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
 
 
 class _Context(nn.Module):

@@ -12,6 +12,7 @@ from torch.nn import functional
 from phosight.data.sets import Batch, ImageSet
 from phosight.implant.field import Shape
 from phosight.networks.head import Head
+from phosight.networks.layers import conv_layer
 from phosight.networks.pretrained import standardise
 from phosight.networks.resnet import ResNet
 
@@ -73,9 +74,9 @@ class _SmallNetwork(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = _layer(1, 16, 5, 2)
+        self.stem = conv_layer(1, 16, 5, 2, 2)
         self.stages = nn.ModuleList(
-            nn.Sequential(_layer(inputs, outputs, 3, 2), _layer(outputs, outputs))
+            nn.Sequential(conv_layer(inputs, outputs, 3, 2), conv_layer(outputs, outputs))
             for inputs, outputs in pairwise([16, *self.widths])
         )
 
@@ -91,8 +92,10 @@ class _Pyramid(nn.Module):
 
     def __init__(self, widths: Sequence[int], dropout: float) -> None:
         super().__init__()
-        self.inlets = nn.ModuleList(nn.Sequential(nn.Dropout2d(dropout), _layer(each, _WIDTH, 1)) for each in widths)
-        self.mixers = nn.ModuleList(_layer(_WIDTH, _WIDTH) for _ in widths)
+        self.inlets = nn.ModuleList(
+            nn.Sequential(nn.Dropout2d(dropout), conv_layer(each, _WIDTH, 1, pad=0)) for each in widths
+        )
+        self.mixers = nn.ModuleList(conv_layer(_WIDTH, _WIDTH) for _ in widths)
         self.from_place = nn.Conv2d(2, _WIDTH, 1)
         self.output = nn.Sequential(nn.Conv2d(_WIDTH, 4, 3, padding=1), nn.PixelShuffle(2))
 
@@ -108,8 +111,3 @@ def _places(features: Tensor) -> Tensor:
     """Each cell's row and column, from -1 to 1: a road lies low in the picture, and a held object in its middle."""
     axes = (torch.linspace(-1, 1, side, device=features.device) for side in features.shape[2:])
     return torch.stack(torch.meshgrid(*axes, indexing="ij"))[None]
-
-
-def _layer(inputs: int, outputs: int, size: int = 3, stride: int = 1) -> nn.Module:
-    convolution = nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False)
-    return nn.Sequential(convolution, nn.BatchNorm2d(outputs), nn.ReLU(inplace=True))

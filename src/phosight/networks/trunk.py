@@ -4,34 +4,26 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from phosight.implant.field import Shape
+from phosight.networks.layers import Residual
 
 FOLD = 4
 
 
-class _Residual(nn.Sequential):
-    def __init__(self, channels: int, second_kernel: int = 1) -> None:
-        first, second = (nn.Conv2d(channels, channels, side, padding=side // 2) for side in (3, second_kernel))
-        super().__init__(first, nn.ReLU(inplace=True), second)
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
-
-
-class _HalfSize(nn.Sequential):
-    """Adds what some blocks find at half the resolution."""
-
-    def __init__(self, channels: int, inner: int, scales: int, second_kernel: int = 1) -> None:
-        coarser = [_HalfSize(inner, inner, scales - 1, 3)] if scales > 1 else []
-        blocks = [_Residual(inner, second_kernel), *coarser, _Residual(inner)]
-        super().__init__(nn.Conv2d(channels, inner, 2, 2), *blocks, nn.ConvTranspose2d(inner, channels, 2, 2))
-
-    def forward(self, input: Tensor) -> Tensor:
-        return input + super().forward(input)
-
-
 def trunk(inputs: int, channels: int, scales: int) -> nn.Sequential:
-    coarse = _HalfSize(channels, channels * 3 // 16 * 8, scales)
-    return nn.Sequential(nn.Conv2d(inputs, channels, 1), _Residual(channels), coarse, _Residual(channels))
+    coarse = _half_size(channels, channels * 3 // 16 * 8, scales)
+    return nn.Sequential(nn.Conv2d(inputs, channels, 1), _block(channels), coarse, _block(channels))
+
+
+def _block(channels: int, second_kernel: int = 1) -> Residual:
+    first, second = (nn.Conv2d(channels, channels, side, padding=side // 2) for side in (3, second_kernel))
+    return Residual(first, nn.ReLU(inplace=True), second)
+
+
+def _half_size(channels: int, inner: int, scales: int, second_kernel: int = 1) -> Residual:
+    """Adds what some blocks find at half the resolution."""
+    coarser = [_half_size(inner, inner, scales - 1, 3)] if scales > 1 else []
+    blocks = [_block(inner, second_kernel), *coarser, _block(inner)]
+    return Residual(nn.Conv2d(channels, inner, 2, 2), *blocks, nn.ConvTranspose2d(inner, channels, 2, 2))
 
 
 def padded_shape(shape: Shape, scales: int) -> Shape:

@@ -3,7 +3,6 @@
 from torch import nn
 
 from phosight.networks.pretrained import Pretrained, for_grey
-from phosight.networks.pretrained import standardise as standardise
 
 VGG = Pretrained("VGG-16", "timm/vgg16.tv_in1k", "--vgg")
 MODULES_AT_DEPTH = {1: 2, 2: 4, 3: 7, 4: 12, 5: 14}

@@ -14,7 +14,7 @@ from phosight.common.devices import Runtime, pick_device
 from phosight.common.errors import PhosightError
 from phosight.common.progress import log
 from phosight.data.sets import TrainedOn
-from phosight.encoders import ENCODERS, named_encoders
+from phosight.encoders import ENCODERS, named_encoders, require_ready
 from phosight.encoders.patient import Patient
 from phosight.implant.map_error import MapError
 from phosight.implant.phosphene_map import PhospheneMap
@@ -34,6 +34,8 @@ ModelSource = files.PathLike | Model
 SCORING_ONLY = dict.fromkeys(["data", "task", "video", "clip_seconds"], "it says what is scored")
 """For `refusing`: settings that only scoring has a use for."""
 _PICTURE_ONLY = {"resolution", "sampling"}
+PERCEPT_ONLY = {*MapError.model_fields, *_PICTURE_ONLY}
+"""Settings that change the percept and never the stimulation."""
 
 
 @dataclass(frozen=True)
@@ -108,8 +110,7 @@ def _run_folder(source: files.PathLike) -> files.PathLike:
 
 
 def _named(name: str, given: dict[str, Any], parts: Parts, earlier: Model | None = None) -> Model:
-    if ENCODERS[name].needs_training:
-        raise PhosightError(f"the {name} encoder must be trained first: phosight train --encoder {name}")
+    require_ready(name)
     refuse_training(name, {*given, *parts.given().keys() - {"decoder"}})
     if earlier is None:
         # A named encoder's map is the paper's whatever the simulator, so that names compare alike.

@@ -15,7 +15,7 @@ from phosight.common import bounds
 from phosight.common.errors import PhosightError
 from phosight.common.registry import Recipe
 from phosight.common.settings import Settings
-from phosight.implant.field import Resolution
+from phosight.implant.field import Resolution, Shape
 from phosight.implant.limits import Scale
 from phosight.implant.map_error import MapError
 from phosight.implant.phosphene_map import PhospheneMap
@@ -178,6 +178,10 @@ class Simulator(nn.Module):
         """What a user should know of how it treats this map."""
         ignores = np.isfinite(self.map.threshold).any() and self.least_visible() is None
         return ["this simulator has no thresholds, so the map's are not used"] * int(ignores)
+
+    def coarser(self, shape: Shape) -> "Simulator":
+        """One that gives the same percepts averaged down to `shape`, if that is quicker, and else this one."""
+        return self
 
     def with_map(self, phosphenes: PhospheneMap) -> Self:
         """The same model, arguments and constants for another map. A map without a field of its own keeps this one."""

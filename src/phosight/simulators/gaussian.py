@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from torch import Tensor
 
-from phosight.implant.field import Resolution
+from phosight.implant.field import Resolution, Shape
 from phosight.implant.phosphene_map import PhospheneMap
 from phosight.rendering.renderer import Renderer
 from phosight.simulators.base import Simulator
@@ -32,3 +32,10 @@ class GaussianSimulator(Simulator):
 
     def step(self, stimulation: Tensor, state: Tensor | None = None, dt: float | None = None) -> tuple[Tensor, Tensor]:
         return self.renderer(stimulation * self.gain), stimulation[:, :0]
+
+    def coarser(self, shape: Shape) -> Simulator:
+        if type(self) is not GaussianSimulator or self.shape <= shape:
+            return self
+        coarse = GaussianSimulator(self.map, shape, self.field, "area")
+        coarse.load_state_dict(self.state_dict())
+        return coarse.to(self.device)

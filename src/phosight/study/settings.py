@@ -8,25 +8,21 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from phosight.common import files
 from phosight.common.errors import PhosightError
-from phosight.common.settings import Settings, given_only, normal_keys, read_toml, unknown_setting
+from phosight.common.settings import Settings, as_list, given_only, normal_keys, read_toml, unknown_setting
 
 _PLURALS = {"encoder": "encoders", "map": "maps", "test": "tests"}
 
 
-def _as_list(given: Any) -> list[Any]:
-    return list(given) if isinstance(given, list | tuple) else [given]
-
-
 def _test_names(given: Any) -> list[str]:
-    names = ",".join(map(str, _as_list(given))).lower().replace("_", "-").split(",")
+    names = ",".join(map(str, as_list(given))).lower().replace("_", "-").split(",")
     return list(dict.fromkeys(name.strip() for name in names if name.strip()))
 
 
 class StudySettings(Settings):
     """A condition is one encoder on one map. A block is one test in one condition, and has `trials` trials."""
 
-    encoders: Annotated[list[Any], BeforeValidator(_as_list)]
-    maps: Annotated[list[Any], BeforeValidator(_as_list)] = Field(default=[])
+    encoders: Annotated[list[Any], BeforeValidator(as_list)]
+    maps: Annotated[list[Any], BeforeValidator(as_list)] = Field(default=[])
     tests: Annotated[list[str], BeforeValidator(_test_names)] = Field(min_length=1)
     data: str | None = None
     consent: str

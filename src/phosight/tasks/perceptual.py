@@ -5,7 +5,8 @@ from pydantic import Field
 from torch import Tensor, nn
 
 from phosight.common.settings import Settings
-from phosight.networks.vgg import MODULES_AT_DEPTH, standardise, vgg_features
+from phosight.networks.pretrained import standardise
+from phosight.networks.vgg import MODULES_AT_DEPTH, vgg_features
 from phosight.tasks.intensity import Intensity
 
 _PATCH = 32

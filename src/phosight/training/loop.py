@@ -61,7 +61,8 @@ class Trainer:
             weights, self.schedule.optimiser, self.schedule.lr, self.schedule.weight_decay
         )
         self.progress, self.seed = Progress(), [self.schedule.seed, restart, self.group.rank]
-        self.variant = cache(partial(variant, model.encoder.patient, seed=self.schedule.seed))
+        self.stand_in = self._stand_in()
+        self.variant = cache(partial(variant, self.stand_in, seed=self.schedule.seed))
         self.carried: State = {}
         self.best: dict[str, Tensor] = {}
 
@@ -104,8 +105,8 @@ class Trainer:
         self._set_mode(stage.trains)
         with devices.autocast(self.device, self.config.runtime.precision):
             loss = self._training_loss(stage, batch.to(self.device), rng)
-        for optimiser in self.optimisers:
-            optimiser.zero_grad()
+        for weight in self.encoder_weights + self.decoder_weights:
+            weight.grad = None
         # A stage whose part has no weights, such as a user's fixed decoder, has nothing to update.
         if loss.total.requires_grad:
             loss.total.backward()
@@ -144,8 +145,20 @@ class Trainer:
             return self.objective.of_encoder(perceived, targets, patient, number)
         return self.objective.of_decoder(perceived, targets, patient)
 
+    def _stand_in(self) -> Patient:
+        """The patient of the encoder's steps, whose percepts are no finer than the viewer and the penalties need."""
+        patient = self.model.encoder.patient
+        if self.objective.viewer.sees_detail or self.model.setup.parts.penalties:
+            return patient
+        simulator = patient.simulator.coarser(patient.sites.shape)
+        return (
+            patient
+            if simulator is patient.simulator
+            else Patient(patient.sites, patient.budget, simulator).to(self.device)
+        )
+
     def _patient(self, rng: np.random.Generator, varied: bool) -> Variant:
-        patient: Patient = self.model.encoder.patient
+        patient = self.stand_in if varied else self.model.encoder.patient
         simulator = patient.simulator
         if varied and rng.random() < self.config.learning.variation:
             patient, simulator = self.variant(int(rng.integers(VARIANTS)))

@@ -3,6 +3,7 @@
 PyTorch's own Muon takes only 2-D weights, one at a time, in bfloat16, which most CPUs emulate slowly.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -12,6 +13,7 @@ from torch import Tensor
 
 _MOMENTUM = 0.9
 _NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
+_PADDING = 32
 
 
 class Muon(torch.optim.Optimizer):
@@ -23,30 +25,55 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self, closure: Any = None) -> Any:
         (group,) = self.param_groups
-        by_shape: dict[tuple[int, ...], list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        for weight in group["params"]:
-            if weight.grad is not None:
-                gradient, state = weight.grad.flatten(1), self.state[weight]
-                if not state:
-                    state["momentum"] = torch.zeros_like(gradient)
-                ahead = gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
-                by_shape[ahead.shape].append((weight, ahead))
-        for shape, members in by_shape.items():
-            updates = _orthogonalise(torch.stack([ahead for _, ahead in members]))
-            for (weight, _), update in zip(members, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update.view(weight.shape), alpha=group["lr"] * 0.2 * max(shape) ** 0.5)
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        updates = orthogonalised([self._ahead(weight) for weight in weights])
+        for weight, update in zip(weights, updates, strict=True):
+            weight.mul_(1 - group["lr"] * group["weight_decay"])
+            weight.sub_(update.view(weight.shape), alpha=group["lr"] * 0.2 * max(update.shape) ** 0.5)
+
+    def _ahead(self, weight: Any) -> Tensor:
+        """Nesterov's momentum, as a matrix."""
+        gradient, state = weight.grad.flatten(1), self.state[weight]
+        if not state:
+            state["momentum"] = torch.zeros_like(gradient)
+        return gradient.lerp(state["momentum"].lerp_(gradient, 1 - _MOMENTUM), _MOMENTUM)
 
 
-def _orthogonalise(matrices: Tensor) -> Tensor:
-    if matrices.shape[1] > matrices.shape[2]:
-        return _orthogonalise(matrices.mT).mT
+def orthogonalised(matrices: Sequence[Tensor]) -> list[Tensor]:
+    """Each matrix with its singular values brought near 1.
+
+    Newton and Schulz's iteration needs only a matrix's Gram matrix along its shorter side. Those are small and, padded
+    with zeros, of few sizes, so a whole network takes a few batched products.
+    """
+    by_size: dict[int, list[int]] = defaultdict(list)
+    for index, matrix in enumerate(matrices):
+        by_size[_PADDING * math.ceil(min(matrix.shape) / _PADDING)].append(index)
+    results = list(matrices)
+    for size, indices in by_size.items():
+        chosen = [matrices[index] for index in indices]
+        grams = chosen[0].new_zeros(len(chosen), size, size)
+        for gram, matrix in zip(grams, chosen, strict=True):
+            rows, columns = matrix.shape
+            if rows <= columns:
+                gram[:rows, :rows] = matrix @ matrix.T
+            else:
+                gram[:columns, :columns] = matrix.T @ matrix
+        for index, matrix, root in zip(indices, chosen, _inverse_roots(grams), strict=True):
+            rows, columns = matrix.shape
+            results[index] = root[:rows, :rows] @ matrix if rows <= columns else matrix @ root[:columns, :columns].T
+    return results
+
+
+def _inverse_roots(grams: Tensor) -> Tensor:
+    """Roughly each matrix to the power of -1/2."""
     a, b, c = _NEWTON_SCHULZ
-    matrices = matrices / (matrices.norm(dim=(1, 2), keepdim=True) + 1e-9)
+    squared_norm = grams.diagonal(dim1=1, dim2=2).sum(1)[:, None, None] + 1e-18
+    identity = torch.eye(grams.shape[1], dtype=grams.dtype, device=grams.device)
+    grams, roots = grams / squared_norm, identity * squared_norm.rsqrt()
     for _ in range(5):
-        gram = matrices @ matrices.mT
-        matrices = torch.baddbmm(matrices, torch.baddbmm(gram, gram, gram, beta=b, alpha=c), matrices, beta=a)
-    return matrices
+        factor = torch.baddbmm(grams, grams, grams, beta=b, alpha=c).add_(identity, alpha=a)
+        grams, roots = factor.bmm(grams).bmm(factor), factor.bmm(roots)
+    return roots
 
 
 def build_optimisers(

@@ -33,18 +33,21 @@ def plan_stages(config: Config) -> list[Stage]:
     steps, learning = config.schedule.steps, config.learning
     if "decoder_phase" not in config.applied:
         return [Stage(Trains.DECODER, 0, steps)]
-    head_end = math.floor(learning.head_phase * steps) if "head_phase" in config.applied else 0
+    head_end = _head_steps(config)
     encoder_end = max(math.ceil((1 - learning.decoder_phase) * steps - 1e-9), head_end)
     edges = 0, head_end, encoder_end, steps
     return [stage for stage in map(Stage, Trains, edges, edges[1:]) if stage.end > stage.start]
+
+
+def _head_steps(config: Config) -> int:
+    return math.floor(config.learning.head_phase * config.schedule.steps) if "head_phase" in config.applied else 0
 
 
 def rate(config: Config, stage: Stage, step: int) -> float:
     """The share of the learning rate: a short warm-up, a plateau, then a straight line down, in each stage."""
     if VIEWERS[config.choices.viewer].trains_decoder and stage.trains is not Trains.HEAD:
         # A decoder that has learned with the encoder only goes on, so their two stages share one course.
-        start = min(each.start for each in plan_stages(config) if each.trains is not Trains.HEAD)
-        stage = Stage(stage.trains, start, config.schedule.steps)
+        stage = Stage(stage.trains, _head_steps(config), config.schedule.steps)
     return min(1, (step - stage.start + 1) / _WARM_UP_STEPS, (1 - stage.done(step)) / _DECAY_SHARE + 0.01)
 
 

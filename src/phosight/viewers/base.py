@@ -25,6 +25,8 @@ class Viewer:
     Settings: ClassVar[type[Settings]] = Settings
     recipes: ClassVar[Sequence[Recipe]] = ()
     trains_decoder: ClassVar[bool] = False
+    sees_detail: ClassVar[bool] = True
+    """False if a percept with only as many pixels as the picture looks the same to it."""
 
     def __init__(self, settings: Any, task: Task, decoder: nn.Module) -> None:
         self.settings, self.task, self.decoder = settings, task, decoder

@@ -33,18 +33,16 @@ class EyeSettings(Settings):
 class Sight(nn.Module):
     """Percepts to images in [0, 1]: one blur, then a response that saturates towards the light of all electrodes."""
 
-    full: Tensor
-
     def __init__(self, patient: Patient, spacings: float = _BLUR) -> None:
         super().__init__()
         sites, everything_on = patient.sites, patient.everything_on().cpu()
         self.blur = Blur(spacings * sites.spacing, sites.field, everything_on.shape[2:], sites.shape)
         light = self.blur(everything_on).flatten()[sites.pixel_index()[sites.usable]]
-        self.register_buffer("full", light[light > 0.01 * light.max()].median().nan_to_num(1), persistent=False)
+        self.blur.rows /= light[light > 0.01 * light.max()].median().nan_to_num(1)
 
     def light(self, percepts: Tensor) -> Tensor:
         """The blurred percept, where 1 is the usual light of a patch with every electrode on."""
-        return self.blur(percepts).float() / self.full
+        return self.blur(percepts).float()
 
     def forward(self, percepts: Tensor) -> Tensor:
         return (torch.sigmoid(_CONTRAST * (self.light(percepts) - _MIDPOINT)) - _DARK) / (1 - _DARK)
@@ -57,7 +55,7 @@ class Eye(Viewer):
     asked for at a higher contrast, so that they stand out from the grain of the dots.
     """
 
-    Settings = EyeSettings
+    Settings, sees_detail = EyeSettings, False
     recipes = (
         Recipe({"steps": 1000, "decoder_phase": 0.35, "variation": 0.5, "temperature": 0.5}),
         Recipe({"small_letters": True, "second_letter": False, "stray": 2}, when={"photos": False}),

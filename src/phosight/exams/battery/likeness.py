@@ -30,7 +30,7 @@ class Likeness(EyeTest):
     @torch.no_grad()
     def trials(self, sites: Sites, split: Split, count: int) -> list[Trial]:
         pictures, trials = self.pictures[split], []
-        for batch in pictures.batches(_CLIPS if hasattr(pictures, "length") else count):
+        for batch in pictures.batches(_CLIPS if pictures.length > 1 else count):
             wanted = self.task.picture(self.task.targets(batch)).float().numpy()
             trials += [
                 Trial(image[None], "", target) for image, target in zip(as_bytes(batch.images), wanted, strict=True)
