@@ -20,6 +20,7 @@ PAPER_BATCH, ROUNDS = 4, 5
 DEVICE = pick_device("auto")
 TRAININGS = {
     "default": {},
+    "--batch 8, as on photos": {"batch": 8},
     "--viewer learned": {"viewer": "learned"},
     "--networks paper": {"networks": "paper", "batch": PAPER_BATCH},
 }

@@ -86,7 +86,7 @@ def test_a_report_and_simulate_state_the_runs_own_limits(tmp_path, photos, notic
     )
     (tmp_path / "a.csv").write_text(f"frame,{','.join(run.map.names)}\nfine,80{',0' * 63}\nstrong{',900' * 64}\n")
     phosight.simulate(tmp_path / "a.csv", map=run, out=tmp_path / "out")
-    passed = [line.split("passes a limit: ")[1] for line in notices().splitlines() if "passes a limit" in line]
+    passed = [line.split("exceeds a limit: ")[1] for line in notices().splitlines() if "exceeds a limit" in line]
     assert [line.split(":")[0] for line in passed] == [
         "electrodes in a frame",
         "amplitude (µA)",

@@ -21,7 +21,7 @@ SWITCH = ""
 FLAGS = {
     "data": ("letters|print|DIR", "Clean letters (the default), camera pictures of text, or a folder of photos."),
     "map": ("FILE|LAYOUT", "A CSV, TSV or workbook map, or a layout: paper, grid:20x20, utah:4, argus2, prima, …"),
-    "field": ("L,R,B,T", "Degrees that the image covers. Default: a square around the phosphenes."),
+    "field": ("L,R,B,T", "Degrees that the image covers. Default: just enough for the phosphenes."),
     "sheet": ("NAME", "The sheet of a workbook map."),
     "where": ("COLUMN=VALUE", "Keep only these rows of the map. May be repeated."),
     "column": ("HEADING=MEANING", 'What a map\'s column is: "Thr=threshold (uA)", notes=ignore. May be repeated.'),

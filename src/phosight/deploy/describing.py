@@ -51,5 +51,6 @@ def _simulated(settings: dict[str, Any], needs_thresholds: bool) -> tuple[list[s
     from phosight.runs.loading import open_patient
 
     patient, _ = open_patient(settings, {"simulator": "cortical"} if needs_thresholds else {})
-    lines = [f"limits: {patient.budget}", *(patient_notices(patient) or ["every usable electrode can be lit"])]
+    lines = [f"limits: {patient.budget}", *patient_notices(patient)]
+    lines += [] if patient.unlit().any() else ["every usable electrode can be lit"]
     return lines, patient.simulator.fibres()

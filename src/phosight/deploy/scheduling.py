@@ -59,7 +59,7 @@ def schedule(
 ) -> Path:
     """Write a row per pulse train to `out`, and beside it `STEM-electrodes.csv` and `STEM-report.html`.
 
-    A run as `map` brings its limits, and keywords change them. A table that passes any limit is refused.
+    A run as `map` brings its limits, and keywords change them. A table that exceeds any limit is refused.
     """
     settings = given_only(settings)
     options = ScheduleOptions.split_off(settings)
@@ -155,7 +155,7 @@ def _checked(currents: _Currents, budget: Budget, usable: np.ndarray) -> Usage:
     usage = usage_of(currents.blocks(), currents.table.frames, budget, usable)
     if exceeded := usage.exceeded():
         name = Path(currents.table.path).name
-        raise PhosightError(f"{name} passes a limit, so nothing was scheduled: {'; '.join(map(str, exceeded))}")
+        raise PhosightError(f"{name} exceeds a limit, so nothing was scheduled: {'; '.join(map(str, exceeded))}")
     return usage
 
 

@@ -31,7 +31,7 @@ def simulate(
 ) -> list[Path]:
     """Write a PNG for each row, or one MP4 if the frames are times. A run as `map` brings its simulator and limits.
 
-    The table is shown as it is, and each limit that it passes is named.
+    The table is shown as it is, and each limit that it exceeds is named.
     """
     table, options = files.existing(stimulation, "stimulation table"), EncodeOptions.parse({"white": white})
     patient, simulator = open_patient(settings | {"map": map})
@@ -43,7 +43,7 @@ def simulate(
             f"{table.name} holds values up to {sent.peak.max():g}; if those are µA, add --simulator cortical"
         )
     for peak in usage_of(sent.blocks(), sent.frames, patient.budget, patient.sites.usable).exceeded():
-        log.warning(f"{table.name} passes a limit: {peak}")
+        log.warning(f"{table.name} exceeds a limit: {peak}")
     rows = (torch.from_numpy(row)[None].to(patient.device) for row in sent.rows())
     white = options.white or simulator.white
     times = sent.times.tolist() if sent.times is not None and len(sent) > 1 else None

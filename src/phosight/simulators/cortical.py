@@ -182,6 +182,13 @@ class CorticalSimulator(Simulator):
     def settings(self) -> dict[str, Any]:
         return super().settings() | self.options.model_dump()
 
+    def notices(self) -> list[str]:
+        drawn = (np.isnan(self.map.threshold) & ~self.map.dead).sum() * self.options.thresholds
+        guess = (
+            f"{drawn} electrodes have no measured threshold, so theirs are drawn at random and are not the patient's"
+        )
+        return super().notices() + [guess] * bool(drawn)
+
     def expect(self, largest: float) -> None:
         reach = largest * (1 + self.crosstalk.weight.sum(1)) if self.crosstalk else self.gain.new_tensor(largest)
         self._plan(self._sigma(reach))

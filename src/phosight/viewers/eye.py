@@ -20,6 +20,7 @@ _BLUR = 0.6
 _BLUR_RANGE = 0.75, 1.0, 1.35
 _CONTRAST, _MIDPOINT = 4.5, 0.35
 _SHADE_CONTRAST, _MID_GREY = 1.4, 0.42
+_PLAIN_LETTERS = {"data": "letters", "video": False, "encoder": "learned", "simulator": "gaussian", "task": "intensity"}
 _DARK = 1 / (1 + math.exp(_CONTRAST * _MIDPOINT))
 
 
@@ -59,6 +60,8 @@ class Eye(Viewer):
     recipes = (
         Recipe({"steps": 1000, "decoder_phase": 0.35, "variation": 0.5, "temperature": 0.5}),
         Recipe({"small_letters": True, "second_letter": False, "stray": 2}, when={"photos": False}),
+        # Letters learn as much from half as many steps of twice the size, which take less time.
+        Recipe({"steps": 500, "batch": 16, "lr": 0.012}, when=_PLAIN_LETTERS),
     )
 
     def look(self, percepts: Tensor, targets: Tensor, patient: Patient) -> Impression:
