@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.fx import config as fx_config
 
 from phosight.common import files
 from phosight.common.errors import PhosightError, require_extra
@@ -82,6 +83,11 @@ def _quietly() -> Iterator[None]:
         for logger in map(logging.getLogger, ("torch.onnx", "onnxscript")):
             stack.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.ERROR)
+        # Noting where each node came from takes time, and the notes are removed below.
+        stack.callback(
+            setattr, fx_config, "do_not_emit_stack_traces", getattr(fx_config, "do_not_emit_stack_traces", False)
+        )
+        fx_config.do_not_emit_stack_traces = True
         with warnings.catch_warnings(action="ignore"), contextlib.redirect_stdout(io.StringIO()):
             yield
 
