@@ -62,12 +62,12 @@ def test_a_larger_map_carries_more_letters_and_a_cap_fewer():
         return lettering_for(phosight.load("search", resolution=96, **patient).encoder.patient)
 
     wide = lettering(map="grid:20x20")
-    assert 1 == lettering(map="grid:20x20", max_active=18).capacity < wide.capacity
+    assert 1 == lettering(map="grid:20x20", max_active=18).capacity() < wide.capacity()
     for length in range(1, 27):
         word = string.ascii_uppercase[:length]
         pieces = wide.pieces(word)
-        assert "".join(pieces) == word and max(map(len, pieces)) <= wide.capacity
-        assert len(pieces) == -(-length // wide.capacity)
+        assert "".join(pieces) == word and max(map(len, pieces)) <= wide.capacity()
+        assert len(pieces) == -(-length // wide.capacity())
 
 
 def test_a_letter_goes_where_the_electrodes_are_and_one_that_cannot_is_named(tmp_path, notices):

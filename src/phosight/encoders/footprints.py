@@ -38,8 +38,7 @@ class Footprints:
         side = _PIXELS_PER_SPACING * max(sites.field.width, sites.field.height) / sites.spacing
         side = min(side, np.sqrt(_MOST_ENTRIES / (lit_share * self.able.sum() + 1e-9)), max(sites.shape))
         self.shape = sites.field.shape(max(round(side), _SMALLEST_SIDE))
-        eye = Blur(blur * sites.spacing, sites.field, self._simulator.shape, self.shape)
-        self._rows, self._columns = eye.rows.numpy(), eye.columns.numpy()
+        self._eye = Blur(blur * sites.spacing, sites.field, self._simulator.shape, self.shape)
         self.matrix = self._measure(reach)
         self.by_pixel = self.matrix.T.tocsr()
         self.levels, self.share = self._response()
@@ -53,7 +52,9 @@ class Footprints:
 
     def simulated(self, levels: np.ndarray) -> np.ndarray:
         """Their view through the simulator itself."""
-        return (self._rows @ self._percepts(levels[None])[0] @ self._columns).ravel()
+        # NumPy's product would wake threads of its own, which then spin on the cores that PyTorch's need.
+        with full_precision(torch.device("cpu")):
+            return self._eye(torch.from_numpy(self._percepts(levels[None])[0]).float()).numpy().ravel()
 
     @torch.no_grad()
     def _percepts(self, levels: np.ndarray) -> np.ndarray:
@@ -89,12 +90,13 @@ class Footprints:
 
     def _measure(self, reach: np.ndarray) -> sparse.csr_array:
         pixels, light = [np.zeros(0, np.int32)] * len(reach), [np.zeros(0, np.float32)] * len(reach)
+        down, across = self._eye.rows.numpy(), self._eye.columns.numpy()
         groups = _groups_apart(np.flatnonzero(self.able), self._centres, reach)
         first, last = (self._centres - reach[:, None]).clip(min=0), self._centres + reach[:, None] + 1
         for group, percept in zip(groups, self._lit_in_turn(groups), strict=True):
             for electrode in group:
                 rows, columns = map(slice, first[electrode], last[electrode])
-                view = (self._rows[:, rows] @ percept[rows, columns] @ self._columns[columns]).ravel()
+                view = (down[:, rows] @ percept[rows, columns] @ across[columns]).ravel()
                 pixels[electrode] = np.flatnonzero(_is_lit(view)).astype(np.int32)
                 light[electrode] = view[pixels[electrode]]
         starts = np.cumsum([0, *map(len, pixels)], dtype=np.int32)

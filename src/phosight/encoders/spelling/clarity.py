@@ -25,7 +25,7 @@ def clarity(view: np.ndarray, shape: Shape, text: str, pose: Pose) -> np.ndarray
     square, scores = np.stack(np.meshgrid(steps, steps), -1), []
     for index, character in enumerate(text):
         places = pose.to_picture(square, text, index)[..., ::-1] / shape * view.shape - 0.5
-        likeness = _forms() @ _normalised(map_coordinates(view, np.moveaxis(places, -1, 0), order=1))
+        likeness = (_forms() * _normalised(map_coordinates(view, np.moveaxis(places, -1, 0), order=1))).sum(1)
         own = likeness[ALPHABET.index(character)]
         lead = own - likeness[_rivals(character)].max()
         scores.append(own + lead if lead > 0 else own + lead - 1)

@@ -51,17 +51,16 @@ class Lettering(nn.Module):
         self.set = functools.lru_cache(_REMEMBERED)(self._set)
         self._line_pose = functools.cache(self._best_line_pose)
 
-    @functools.cached_property
-    def capacity(self) -> int:
-        """How many letters the map carries at once."""
+    def capacity(self, most: int = _MOST_AT_ONCE) -> int:
+        """How many letters the map carries at once. Each takes a search, so none is made for more than `most`."""
         letters = 1
-        while letters < _MOST_AT_ONCE and self._line_pose(letters + 1)[1] >= _CLEAR_IN_A_WORD:
+        while letters < min(most, _MOST_AT_ONCE) and self._line_pose(letters + 1)[1] >= _CLEAR_IN_A_WORD:
             letters += 1
         return letters
 
     def pieces(self, word: str) -> list[str]:
         """The word in as few parts as the map needs, of nearly equal length."""
-        size = len(word) / math.ceil(len(word) / self.capacity) if len(word) > 1 else 1
+        size = len(word) / math.ceil(len(word) / self.capacity(len(word))) if len(word) > 1 else 1
         return [word[round(start * size) : round((start + 1) * size)] for start in range(round(len(word) / size))]
 
     def light(self, text: str, pose: Pose) -> np.ndarray:

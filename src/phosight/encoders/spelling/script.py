@@ -73,7 +73,7 @@ def lit_at_once(words: list[str], patient: Patient, seconds: float | None) -> Sc
                 setting, rest = lettering.set(piece), frames * (number == len(pieces))
                 yield Showing(piece, setting, [setting.levels] * lit, frames - lit + rest)
 
-    description = f"this map carries {lettering.capacity} letter(s) at once"
+    description = f"this map carries {lettering.capacity()} letter(s) at once"
     return Script(
         seconds / frames, showings(), f"{description}: lit for {lit * seconds / frames:.3g} s every {seconds:g} s"
     )

@@ -25,8 +25,6 @@ _GRAZED = 0.3
 class Tracing(Lettering):
     """One letter at a time, in the pose at which its whole trace, added up, is clearest."""
 
-    capacity = 1
-
     def __init__(self, patient: Patient) -> None:
         super().__init__(patient)
         self._top, self._tree = patient.top, KDTree(self.places)
