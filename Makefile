@@ -27,11 +27,12 @@ lint: .venv/developed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Installs the wheel alone into a scratch folder, and trains from there, away from the checkout.
+# Installs the wheel alone into a scratch folder, and trains and encodes from there, away from the checkout.
 wheel-check: .venv/developed
 	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
 	$(BIN)/python -m build --wheel --outdir "$$scratch" . >/dev/null && \
 	$(INSTALL) --no-deps --target "$$scratch/site" "$$scratch"/*.whl && \
 	cd "$$scratch" && export PYTHONPATH="$$scratch/site" && \
 	"$(CURDIR)/$(BIN)/python" -c 'import phosight, os; assert phosight.__file__.startswith(os.environ["PYTHONPATH"])' && \
-	"$(CURDIR)/$(BIN)/python" -m phosight train --steps 5 --set size=32 --map grid:8x8 && test -s runs/letters/report.html
+	"$(CURDIR)/$(BIN)/python" -m phosight train --steps 5 --set size=32 --map grid:8x8 && test -s runs/letters/report.html && \
+	"$(CURDIR)/$(BIN)/python" -m phosight encode search "$(CURDIR)/docs/sign.png" --out sign && test -s sign/stimulation.csv

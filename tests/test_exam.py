@@ -295,3 +295,11 @@ def test_other_processes_give_the_same_results(tmp_path, monkeypatch):
     monkeypatch.setattr("phosight.exams.sitting.show", None)
     apart = phosight.exam(["threshold", "sobel"], out=tmp_path / "apart", **options)
     assert apart["results"] == here["results"] and apart["winners"] == here["winners"] and len(here["winners"]) == 2
+
+
+def test_a_wide_field_shows_no_more_of_a_letters_neighbours_than_a_square_one():
+    for seed in range(12):
+        wide, square = (
+            signs._print("I", FAMILIES["tuning"], shape, np.random.default_rng(seed)) for shape in ((64, 192), (64, 64))
+        )
+        assert wide.shape == (64, 192) and wide.sum() == pytest.approx(square.sum(), rel=0.2)

@@ -160,3 +160,9 @@ def test_an_older_run_with_its_pulse_width_in_milliseconds_opens_within_its_char
     manifest = shutil.copytree(ROOT / "tests" / "format-2" / "run", tmp_path / "run") / "run.json"
     manifest.write_text(manifest.read_text().replace('"pulse_width": 170.0', '"pulse_width": 0.17, "max_charge": 17'))
     assert phosight.Stream(manifest.parent)(WHITE).stimulation.max() == pytest.approx(100)
+
+
+def test_drawn_thresholds_are_not_passed_off_as_the_patients(tmp_path):
+    (tmp_path / "map.csv").write_text("x,y,threshold (uA),dead\n1,1,40,0\n2,1,,0\n1,2,,0\n2,2,,1\n")
+    assert "2 electrodes have no measured threshold" in describe(tmp_path / "map.csv")
+    assert "drawn" not in describe(tmp_path / "map.csv", thresholds=False)

@@ -43,7 +43,11 @@ def _print(text: str, families: Sequence[str], shape: Shape, rng: np.random.Gene
     fonts, single = _fonts(families), len(text) == 1
     neighbours = rng.choice(list(string.ascii_uppercase), 2).tolist() if single and rng.random() < 0.4 else ["", ""]
     fill = rng.uniform(0.65, 0.88) if single else rng.uniform(0.78, 0.94)
-    ink = _typeset(text, fonts[rng.integers(len(fonts))], shape, fill, int(rng.integers(3)), *neighbours)
+    # A wide field would show a letter's neighbours whole, and a right reading of all three would be marked wrong.
+    room = (shape[0], min(shape)) if single else shape
+    ink = _typeset(text, fonts[rng.integers(len(fonts))], room, fill, int(rng.integers(3)), *neighbours)
+    left = (room[1] - shape[1]) // 2
+    ink = ink.crop((left, 0, left + shape[1], shape[0]))
     shift = rng.uniform(-0.03, 0.03, 2) * shape[::-1]
     return np.asarray(ink.rotate(rng.normal(0, 3), Image.Resampling.BILINEAR, translate=tuple(shift))) / 255
 
