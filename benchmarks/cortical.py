@@ -1,4 +1,4 @@
-"""The cortical simulator against dynaphos: agreement, time and memory."""
+"""The cortical simulator against dynaphos: agreement, time and memory, on a CUDA device if there is one."""
 
 import json
 import sys
@@ -9,11 +9,13 @@ import torch
 from timing import apart, milliseconds, peak_megabytes
 
 TORCH_ALONE = peak_megabytes()
+DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 EDGE = 8 * 256 / 255
 Step = Callable[[torch.Tensor], torch.Tensor]
 # The published defaults, in the layout that dynaphos reads.
 PARAMETERS = {
-    "run": {"resolution": [256, 256], "view_angle": 16, "origin": [0, 0], "min_angle": 0.001, "fps": 35, "gpu": None}
+    "run": {"resolution": [256, 256], "view_angle": 16, "origin": [0, 0], "min_angle": 0.001, "fps": 35}
+    | {"gpu": 0 if DEVICE.type == "cuda" else None}
     | {"print_stats": False, "seed": 42, "dtype": "float32", "use_gaussian_lut": False, "batch_size": 0},
     "display": {"screen_resolution": [1920, 1080], "screen_diagonal": 13.3, "dist_to_screen": 600},
     "sampling": {"sampling_method": "receptive_fields", "RF_size": 0.5, "stimulus_scale": 1e-4},
@@ -51,7 +53,8 @@ def build(who: str, count: int) -> Step:
             return peer(amplitude * 1e-6).flip(0)
 
         return peer_step
-    ours, state = phosight.CorticalSimulator(patient, 256, (-EDGE, EDGE, -EDGE, EDGE), "point", thresholds=False), None
+    ours = phosight.CorticalSimulator(patient, 256, (-EDGE, EDGE, -EDGE, EDGE), "point", thresholds=False).to(DEVICE)
+    state = None
 
     def step(amplitude: torch.Tensor) -> torch.Tensor:
         nonlocal state
@@ -62,31 +65,34 @@ def build(who: str, count: int) -> Step:
     return step
 
 
-def measure(who: str, count: int, backward: bool) -> dict[str, float]:
-    step, amplitude = build(who, count), 1 + 127 * torch.rand(count, generator=torch.Generator().manual_seed(0))
-    found = {"forward ms": milliseconds(lambda: step(amplitude), fewest=1)}
-    if backward:
-        found["with backward ms"] = milliseconds(
-            lambda: step(amplitude.clone().requires_grad_()).sum().backward(), fewest=1
-        )
-    return {
-        name: round(value, 3) for name, value in (found | {"MB above torch": peak_megabytes() - TORCH_ALONE}).items()
+def measure(who: str, count: int) -> dict[str, float]:
+    step, generator = build(who, count), torch.Generator().manual_seed(0)
+    amplitude, backend = 1 + 127 * torch.rand(count, generator=generator).to(DEVICE), torch.get_device_module(DEVICE)
+
+    def finished(work: Callable[[], object]) -> float:
+        return milliseconds(lambda: (work(), backend.synchronize()), fewest=1)
+
+    found = {
+        "forward ms": finished(lambda: step(amplitude)),
+        "with backward ms": finished(lambda: step(amplitude.clone().requires_grad_()).sum().backward()),
+        "MB": backend.max_memory_allocated() / 2**20 if DEVICE.type == "cuda" else peak_megabytes() - TORCH_ALONE,
     }
+    return {name: round(value, 3) for name, value in found.items()}
 
 
 def agreement(least: float, count: int = 100) -> float:
     ours, peer = build("phosight", count), build("dynaphos", count)
-    frames = torch.tensor(np.random.default_rng(0).uniform(least, 128, (100, count)), dtype=torch.float32)
+    frames = torch.tensor(np.random.default_rng(0).uniform(least, 128, (100, count)), dtype=torch.float32).to(DEVICE)
     return max(float((ours(frame) - peer(frame)).abs().max()) for frame in frames)
 
 
 if __name__ == "__main__":
     if sys.argv[1:]:
-        print(json.dumps(measure(sys.argv[1], int(sys.argv[2]), sys.argv[3] == "True")))
+        print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
     else:
         for count in (100, 1000):
             for who in ("phosight", "dynaphos"):
-                print(count, who, apart(who, count, True), flush=True)
+                print(count, who, apart(who, count), flush=True)
         # Under the rheobase our phosphenes fade at their size, and dynaphos's shrink with the current.
         for least in (24, 0):
             print(f"largest difference over 100 frames of 100 phosphenes, from {least} µA: {agreement(least):.1e}")

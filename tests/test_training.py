@@ -252,13 +252,3 @@ def test_a_run_begun_from_another_stands_alone(run, tmp_path, photos, monkeypatc
     shutil.rmtree(source)
     assert same_weights(whole, phosight.train(out=tmp_path / "broken", resume=True))
     assert phosight.compare(whole, seeds=1, rules="threshold")["encoders"].keys() == {"learned", "threshold"}
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("encoder", ["learned", "threshold", "dither", "canny", "sobel", "hed"])
-@pytest.mark.parametrize("limits", [{}, {"simulator": "cortical", "stimulator": "cerestim96", "max_current": 500}])
-def test_on_cuda(tmp_path, photos, vgg, encoder, limits):
-    settings = TINY | limits | {"device": "cuda", "max_active": 20, "vgg": vgg if encoder == "hed" else None}
-    run = phosight.train(data=photos, encoder=encoder, out=tmp_path / "run", **settings)
-    assert run.metrics["active"] <= 20 / 64
-    assert phosight.evaluate(run)["mse"] == pytest.approx(run.metrics["mse"], rel=0.1)

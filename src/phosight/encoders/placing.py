@@ -54,8 +54,9 @@ class Placer(nn.Module):
 
         Each one's brightest part becomes this patient's `white`, or what the limits can pay for if that is less.
         """
+        pictures = pictures.to(self.eye.rows)
         with full_precision(pictures.device):
-            views, peaks = (blur(pictures.float()).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
+            views, peaks = (blur(pictures).flatten(1).numpy(force=True) for blur in (self.shrink, self.eye))
         peaks = (peaks * self._covered).max(1, keepdims=True).clip(min=_DIMMEST_PEAK)
         views = views * (self.white / peaks)
         return brightness * np.stack([view * self._dimming(view) for view in views])
