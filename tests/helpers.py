@@ -42,7 +42,7 @@ def write_video(path, milliseconds, rotation=0, options=None):
 
     with av.open(str(path), "w", options=options or {}) as container:
         stream = container.add_stream("libx264", rate=25)
-        stream.width, stream.height, stream.codec_context.time_base = 64, 64, Fraction(1, 1000)
+        stream.cctx.width, stream.cctx.height, stream.cctx.time_base = 64, 64, Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         for time in milliseconds:

@@ -74,6 +74,13 @@ def test_clips_equal_streaming_and_ignore_the_batch():
     assert 0 <= whole.min() < whole.max() <= 1
 
 
+def test_gradients_reach_the_largest_current_and_none_past_it():
+    simulator = phosight.CorticalSimulator(phosight.PhospheneMap([4, 6], 0), 64, FIELD, thresholds=False)
+    currents = (simulator.max_amplitude * torch.tensor([[1.0, 1.1]])).requires_grad_()
+    simulator(currents).sum().backward()
+    assert currents.grad[0, 0] > 0 and currents.grad[0, 1] == 0
+
+
 def test_gradients_reach_the_past_the_invisible_and_zero():
     patient = phosight.PhospheneMap([4, 5, 6], 0, threshold=60)
     clip = torch.tensor([[[0.0, 10, 40], [0, 10, 40]]], requires_grad=True)

@@ -40,10 +40,11 @@ def counting_video(path, count=90, codec=None, pixels="yuv420p", colour_range=0)
     texture = np.random.default_rng(0).integers(0, 255, (64, 400), dtype=np.uint8)
     with av.open(str(path), "w") as container:
         stream = container.add_stream(codec or CONTAINERS[path.suffix[1:]], rate=30)
-        stream.width, stream.height, stream.pix_fmt, stream.bit_rate = 64, 64, pixels, 300_000
-        stream.codec_context.gop_size, stream.codec_context.color_range = 20, colour_range
-        if stream.codec_context.name == "libx264":
-            stream.options = {"x264-params": "bframes=3:b-adapt=0", "crf": "10", "preset": "veryfast"}
+        encoder = stream.cctx
+        encoder.width, encoder.height, encoder.pix_fmt, encoder.bit_rate = 64, 64, pixels, 300_000
+        encoder.gop_size, encoder.color_range = 20, colour_range
+        if encoder.name == "libx264":
+            encoder.options = {"x264-params": "bframes=3:b-adapt=0", "crf": "10", "preset": "veryfast"}
         for number in range(count):
             picture = texture[:, 3 * number : 3 * number + 64].copy()
             picture[:32] = 2 * number + 20
@@ -231,3 +232,13 @@ def test_any_picture_can_be_framed(width, height, zoom, shift, fit):
     picture = Image.new("L", (width, height), 51)
     assert (Framing(max(zoom, 1), fit).apply(picture, (24, 32)) == np.float32(0.2)).all()
     assert set(Framing(zoom, fit).apply(picture, (24, 32), (shift, -shift)).flat) <= {0, np.float32(0.2)}
+
+
+@pytest.mark.parametrize("suffix", ["mkv", "avi", "mp4"])
+def test_a_title_that_is_not_utf8_does_not_stop_a_video(tmp_path, suffix):
+    path = counting_video(tmp_path / f"clip.{suffix}", 6)
+    # The muxer writes its own name as a tag.
+    content = path.read_bytes()
+    assert b"Lavf" in content
+    path.write_bytes(content.replace(b"Lavf", b"L\xe4vf"))
+    assert len(played(path)[0]) == 6

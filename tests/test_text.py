@@ -62,7 +62,7 @@ def test_a_larger_map_carries_more_letters_and_a_cap_fewer():
         return lettering_for(phosight.load("search", resolution=96, **patient).encoder.patient)
 
     wide = lettering(map="grid:20x20")
-    assert 1 == lettering(map="grid:20x20", max_active=18).capacity() < wide.capacity()
+    assert 1 == lettering(map="grid:20x20", max_active=14).capacity() < wide.capacity()
     for length in range(1, 27):
         word = string.ascii_uppercase[:length]
         pieces = wide.pieces(word)

@@ -122,7 +122,7 @@ def _planes(photo: Photo, shape: Shape, for_training: bool) -> list[np.ndarray]:
 def _is_whole(cached: Path) -> bool:
     try:
         np.load(cached, mmap_mode="r")
-    except (OSError, ValueError, EOFError):
+    except OSError, ValueError, EOFError:
         return False
     return True
 

@@ -36,7 +36,7 @@ def opened(path: Path) -> Iterator["Playback"]:
     try:
         with (
             path.open("rb") as file,
-            av.open(file, "r", container_options=_SELF_CONTAINED, metadata_errors="replace") as source,
+            av.open(file, "r", container_options=_SELF_CONTAINED) as source,
         ):
             yield Playback(source, path.name)
     except (av.FFmpegError, OSError) as error:
@@ -61,12 +61,13 @@ class Playback:
 
     def __init__(self, container: "av.container.InputContainer", name: str) -> None:
         moving = [each for each in container.streams.video if not each.disposition & _COVER]
-        if not moving or not moving[0].codec_context:
+        if not moving or not moving[0].cctx:
             raise PhosightError(f"{name} holds no video that can be decoded")
         self.container, self.stream, self.name = container, moving[0], name
-        bounds.check(self.stream.width * self.stream.height, bounds.IMAGE_PIXELS, f"pixels in a frame of {name}")
+        decoder = self.stream.cctx
+        bounds.check(decoder.width * decoder.height, bounds.IMAGE_PIXELS, f"pixels in a frame of {name}")
         # With threads, the decoder only sometimes marks a damaged frame, which may be the one sign of a cut.
-        self.stream.thread_type = "NONE"
+        decoder.thread_type = "NONE"
         self.tick, self.period = float(self.stream.time_base or 0), 1 / float(self.stream.guessed_rate or 25)
         self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
         self.scaler, self.ends_damaged = av.video.reformatter.VideoReformatter(), False

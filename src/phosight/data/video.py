@@ -87,7 +87,7 @@ def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
     """Yield a function that adds an 8-bit grey frame at a time in seconds. The file appears only once whole."""
     with files.atomic(path) as scratch, av.open(str(scratch.absolute()), "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=30, options={"preset": "ultrafast", "crf": "16"})
-        stream.pix_fmt, stream.time_base, stream.codec_context.time_base = "yuv420p", _CLOCK, _CLOCK
+        stream.cctx.pix_fmt, stream.time_base, stream.cctx.time_base = "yuv420p", _CLOCK, _CLOCK
         scaler, first, last_tick = av.video.reformatter.VideoReformatter(), None, -1
 
         def add(picture: np.ndarray, time: float) -> None:
@@ -95,7 +95,7 @@ def video_writer(path: Path) -> Iterator[Callable[[np.ndarray, float], None]]:
             # H.264 needs even sides.
             picture = np.pad(picture, [(0, side % 2) for side in picture.shape])
             if first is None:
-                first, (stream.height, stream.width) = time, picture.shape
+                first, (stream.cctx.height, stream.cctx.width) = time, picture.shape
             grey = av.VideoFrame.from_ndarray(picture, format="gray")
             frame = scaler.reformat(grey, format="yuv420p", src_color_range="JPEG", dst_color_range="MPEG")
             last_tick = max(round((time - first) / _CLOCK), last_tick + 1)

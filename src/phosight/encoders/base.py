@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from phosight.common.errors import PhosightError
-from phosight.common.gradients import with_gradient_of
+from phosight.common.gradients import with_gradient_of, within
 from phosight.common.registry import Recipe
 from phosight.common.settings import Settings
 from phosight.data.framing import Framing
@@ -178,7 +178,7 @@ def make_up_for_fatigue(levels: Tensor, patient: Patient, tissue: Tensor | None)
     if tissue is None:
         return levels
     extra = (patient.simulator.fatigue(tissue) / patient.step_size).round()
-    return (levels + (levels > 0) * extra).clamp(max=patient.top)
+    return within(levels + (levels > 0) * extra, most=patient.top)
 
 
 def _joined(tissue: Tensor | None, kept: Tensor | None) -> Tensor | None:

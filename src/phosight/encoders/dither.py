@@ -5,6 +5,7 @@ from typing import ClassVar
 
 from torch import Tensor
 
+from phosight.common.gradients import within
 from phosight.encoders.base import Request
 from phosight.encoders.diffusion import Diffusion
 from phosight.encoders.patient import Patient
@@ -23,7 +24,7 @@ class Dither(Rule):
 
     def quantise(self, means: Tensor, highest: int, patient: Patient) -> Request:
         dials, diffusion = self.dials, patient.prepared("raster diffusion", partial(Diffusion.raster, patient.sites))
-        contrasted = ((means - dials["pivot"]) * dials["gain"] + dials["pivot"]).clamp(0, 1)
+        contrasted = within((means - dials["pivot"]) * dials["gain"] + dials["pivot"], 0, 1)
         drive = contrasted * dials["dimming"] * patient.limiter.usable
         if dials["graded"]:
             return Request(diffusion(drive * highest, partial(nearest_level, top=highest)), drive)

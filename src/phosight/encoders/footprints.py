@@ -115,7 +115,7 @@ class Footprints:
             totals += self._percepts(np.outer(probed, np.arange(len(light)) == electrode)).sum((1, 2))
         shares = (totals - totals[0]) / ((totals[-1] - totals[0]) or 1)
         share = np.interp(np.arange(self._top + 1), probed, shares).astype(np.float32)
-        return np.flatnonzero(share > np.maximum.accumulate(np.append(-1, share[:-1]))), share
+        return np.flatnonzero(share > np.maximum.accumulate(np.insert(share[:-1], 0, -1))), share
 
 
 def _lowest_visible_level(patient: Patient) -> np.ndarray:

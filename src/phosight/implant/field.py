@@ -24,7 +24,7 @@ class VisualField(NamedTuple):
         """Read `L,R,B,T` or four numbers."""
         try:
             field = cls(*map(float, edges.split(",") if isinstance(edges, str) else edges))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise PhosightError(f"field must be four numbers, left,right,bottom,top; got {edges!r}") from None
         if not (0 < field.width < math.inf and 0 < field.height < math.inf):
             raise PhosightError(f"field needs left < right and bottom < top; got {edges!r}")

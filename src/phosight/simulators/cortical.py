@@ -10,7 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from phosight.common.gradients import with_gradient_of
+from phosight.common.gradients import with_gradient_of, within
 from phosight.common.registry import Recipe
 from phosight.common.settings import Settings
 from phosight.implant import cortex
@@ -229,7 +229,7 @@ class CorticalSimulator(Simulator):
 
     def _received(self, stimulation: Tensor, presence: Tensor | float = 1.0) -> Tensor:
         """The current at each electrode, its neighbours' included."""
-        amplitude = stimulation.to(self.gain.dtype).clamp(0.0, self.max_amplitude)
+        amplitude = within(stimulation.to(self.gain.dtype), 0.0, self.max_amplitude)
         if self.crosstalk is None:
             return amplitude
         return amplitude + (amplitude > 0) * self.crosstalk(amplitude * presence)

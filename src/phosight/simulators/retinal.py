@@ -11,7 +11,7 @@ from torch import Tensor
 from phosight.common import bounds
 from phosight.common.devices import full_precision
 from phosight.common.errors import PhosightError
-from phosight.common.gradients import with_gradient_of
+from phosight.common.gradients import with_gradient_of, within
 from phosight.common.registry import Recipe
 from phosight.common.settings import Point, Settings, given_only
 from phosight.implant import retina
@@ -173,7 +173,7 @@ class RetinalSimulator(Simulator):
         brightness = 0.1492147 * _effective(amplitude, width) + 0.0163851 * rate
         # The published model has no threshold. Gradients pass ours, or an electrode under it could never learn to rise.
         peak = with_gradient_of(brightness * (amplitude > _JUST_UNDER_THRESHOLD), brightness) * self.gain
-        sigma, decay = self._sigma(amplitude.clamp(min=1), width), torch.atleast_2d(self._decay(width))
+        sigma, decay = self._sigma(within(amplitude, 1), width), torch.atleast_2d(self._decay(width))
         return Currents(peak, sigma, decay, as_planned=not isinstance(width, Tensor))
 
     def _sigma(self, amplitude: Tensor | float, pulse_width: Tensor | float) -> Tensor:

@@ -119,7 +119,7 @@ class _Studio:
 def _described(request: Request) -> dict[str, Any]:
     try:
         return dict(json.loads(request.query_params.get("controls", "")))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise PhosightError("controls must be a JSON object") from None
 
 

@@ -65,7 +65,7 @@ class Viewer:
     def _camera(self, sides: list[Side], content: bytes) -> Views:
         try:
             picture = Image.open(io.BytesIO(content), formats=["JPEG"]).convert("L")
-        except (OSError, Image.DecompressionBombError):
+        except OSError, Image.DecompressionBombError:
             raise PhosightError("the camera sent no picture") from None
         # A take goes on while the eye moves, and starts from rest when anything else changes.
         controls, now = sides[0].controls, time.monotonic()

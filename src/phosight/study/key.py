@@ -58,7 +58,7 @@ class Key(BaseModel):
             content = json.loads(path.read_bytes())
             if content["format"] <= FORMAT:
                 return cls.model_validate(content)
-        except (ValueError, KeyError, TypeError):
+        except ValueError, KeyError, TypeError:
             raise PhosightError(f"{path} is truncated or damaged: restore it from a copy") from None
         raise PhosightError(f"{path} was made by a newer phosight: upgrade")
 

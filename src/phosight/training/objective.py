@@ -7,6 +7,7 @@ from typing import NamedTuple
 from torch import Tensor
 
 from phosight.common.devices import full_precision
+from phosight.common.gradients import within
 from phosight.encoders.patient import Patient
 from phosight.model.model import Model, Perceived
 from phosight.tasks.base import Task
@@ -38,7 +39,7 @@ class _OwnLoss(Task):
 
     def picture_loss(self, seen: Tensor, pictures: Tensor) -> Tensor:
         # Light can pass 1, and a user's loss may rely on the range of a decoder's output.
-        return self.loss(seen.clamp(0, 1), pictures.clamp(0, 1))
+        return self.loss(within(seen, 0, 1), pictures.clamp(0, 1))
 
 
 class Objective:

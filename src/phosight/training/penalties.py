@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from phosight.common.gradients import within
 from phosight.encoders.patient import Patient
 from phosight.encoders.sampling import LocalMean
 from phosight.implant.cortex import CortexModel
@@ -40,7 +41,7 @@ def spatial(drive: Tensor, targets: Tensor, patient: Patient, reach: int) -> Ten
     """The cross-entropy between each electrode and the target within `reach` pixels of its phosphene."""
     pooled = nn.functional.max_pool2d(targets, reach, ceil_mode=True)
     centres = torch.tensor(patient.sites.pixel_index(reach, pooled.shape[3]), device=drive.device)
-    wanted, drive = pooled.flatten(1).index_select(1, centres), drive.clamp(0, 1)
+    wanted, drive = pooled.flatten(1).index_select(1, centres), within(drive, 0, 1)
     return -(wanted * (drive + 1e-7).log() + (1 - wanted) * (1 - drive + 1e-7).log()).mean()
 
 
