@@ -104,7 +104,7 @@ def test_a_run_from_another_device_compares_here(tmp_path, photos, notices):
 
 
 def test_a_training_gives_up_threads_to_busy_programs_and_takes_them_back(monkeypatch, notices):
-    samples = iter(map(threads._Sample, range(-9, 0), [0, 4, 5.1, 7.9, 11.8, 12.8]))
+    samples = iter(map(threads._Sample, range(-9, 0), [0, 4, 5.1, 7.9, 11.8, 12.8], strict=False))
     monkeypatch.setattr(threads._Sample, "now", lambda: next(samples))
     counts = [4]
     monkeypatch.setattr(torch, "get_num_threads", lambda: counts[-1])

@@ -4,13 +4,11 @@ import atexit
 import os
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import TypeVar
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 
-Value = TypeVar("Value")
 # A process that has finished its share of a sweep waits for the slowest, however long that takes.
 _PATIENCE = timedelta(days=30)
 
@@ -23,7 +21,7 @@ class ProcessGroup:
     size: int = 1
 
     @classmethod
-    def launched(cls) -> "ProcessGroup":
+    def launched(cls) -> ProcessGroup:
         """Every process that `torchrun` started."""
         if int(os.environ.get("WORLD_SIZE", 1)) == 1:
             return cls()
@@ -46,7 +44,7 @@ class ProcessGroup:
             for tensor, mean in zip(tensors, flat.split([tensor.numel() for tensor in tensors]), strict=True):
                 tensor.copy_(mean.view(tensor.shape))
 
-    def gather(self, value: Value) -> list[Value]:
+    def gather[Value](self, value: Value) -> list[Value]:
         """Every process's value, by rank."""
         values = [value] * self.size
         if self.size > 1:

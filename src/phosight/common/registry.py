@@ -3,14 +3,12 @@
 import pkgutil
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from phosight.common.errors import PhosightError
 
-Member = TypeVar("Member")
 
-
-class Registry(Generic[Member]):
+class Registry[Member]:
     """Classes by name. Each lives in the file of its name, and is imported on first use so that `--help` is quick."""
 
     def __init__(self, kind: str, package: str, **classes: str) -> None:

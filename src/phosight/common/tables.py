@@ -228,7 +228,7 @@ def csv_text(rows: Iterable[Sequence[object]]) -> str:
     return text.getvalue()
 
 
-def write_frame(path: Path, frame: "pd.DataFrame") -> None:
+def write_frame(path: Path, frame: pd.DataFrame) -> None:
     """Write a data frame as CSV, with text guarded and gaps left blank."""
     cells = frame.astype(object).where(frame.notna(), None)
     files.write(path, csv_text([list(frame.columns), *cells.itertuples(index=False)]))

@@ -28,7 +28,7 @@ class _Sample(NamedTuple):
     """Summed over the cores that this process may use: time that was idle, or its own."""
 
     @classmethod
-    def now(cls) -> "_Sample":
+    def now(cls) -> _Sample:
         times, process = psutil.cpu_times(percpu=True), psutil.Process()
         cores = process.cpu_affinity() if hasattr(process, "cpu_affinity") else range(len(times))
         idle = sum(times[core].idle + getattr(times[core], "iowait", 0) for core in cores if core < len(times))

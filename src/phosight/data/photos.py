@@ -30,7 +30,7 @@ class PhotoSet(ImageSet):
         self.names, self.cached, self.shape, self.labelled = names, cached, shape, labelled
 
     @classmethod
-    def decode(cls, photos: list[Photo], shape: Shape, *, for_training: bool) -> "PhotoSet":
+    def decode(cls, photos: list[Photo], shape: Shape, *, for_training: bool) -> PhotoSet:
         """Cache the photos: with room for random crops, or else as exactly the centre view."""
         cache = Cache("photos")
         cached = [cache.entry(_sources(photo), shape, for_training, "label numbers", suffix=".npy") for photo in photos]
@@ -59,10 +59,10 @@ class PhotoSet(ImageSet):
     def __len__(self) -> int:
         return len(self.names)
 
-    def subset(self, indices: Sequence[int]) -> "PhotoSet":
+    def subset(self, indices: Sequence[int]) -> PhotoSet:
         return PhotoSet([self.names[i] for i in indices], [self.cached[i] for i in indices], self.shape, self.labelled)
 
-    def preprocessed(self, preprocess: Preprocess, identity: str) -> "PhotoSet":
+    def preprocessed(self, preprocess: Preprocess, identity: str) -> PhotoSet:
         """The same photos with a costly function applied to each input once, ahead of cropping."""
         cache = Cache("photos")
         cached = [source.with_stem(files.digest(source.stem, identity)) for source in self.cached]

@@ -31,7 +31,7 @@ _LAST_FRAMES = 4
 
 
 @contextlib.contextmanager
-def opened(path: Path) -> Iterator["Playback"]:
+def opened(path: Path) -> Iterator[Playback]:
     """The video in a file. Whatever goes wrong in decoding it names the file."""
     try:
         with (
@@ -45,7 +45,7 @@ def opened(path: Path) -> Iterator["Playback"]:
         ) from None
 
 
-def _display_matrix(frame: "av.VideoFrame") -> np.ndarray:
+def _display_matrix(frame: av.VideoFrame) -> np.ndarray:
     """The part that turns and mirrors, 2 by 2."""
     try:
         stored = frame.side_data.get("DISPLAYMATRIX")
@@ -59,7 +59,7 @@ def _display_matrix(frame: "av.VideoFrame") -> np.ndarray:
 class Playback:
     """One pass through a video. Times are seconds from its first frame."""
 
-    def __init__(self, container: "av.container.InputContainer", name: str) -> None:
+    def __init__(self, container: av.container.InputContainer, name: str) -> None:
         moving = [each for each in container.streams.video if not each.disposition & _COVER]
         if not moving or not moving[0].cctx:
             raise PhosightError(f"{name} holds no video that can be decoded")
@@ -91,7 +91,7 @@ class Playback:
         self.frames = itertools.chain([first], frames)
         return stamp - self.origin <= start
 
-    def timed_frames(self) -> Iterator[tuple[float, "av.VideoFrame"]]:
+    def timed_frames(self) -> Iterator[tuple[float, av.VideoFrame]]:
         """The remaining frames, with rising times."""
         time, origin, since_damage = -self.period, self.origin or 0, _LAST_FRAMES
         for number, frame in enumerate(self.frames):
@@ -108,7 +108,7 @@ class Playback:
         if self.ends_damaged or since_damage < _LAST_FRAMES or reached < promised - max(3 * self.period, 0.2):
             raise PhosightError(f"{self.name} is truncated at {time:.2f} s: copy it again, or give an earlier --end")
 
-    def picture(self, frame: "av.VideoFrame", side: int) -> Image.Image:
+    def picture(self, frame: av.VideoFrame, side: int) -> Image.Image:
         """A frame upright and grey, with square pixels, shrunk until its shorter side is about twice `side`."""
         scale, aspect = min(1, 2 * side / min(frame.width, frame.height)), float(self.stream.sample_aspect_ratio or 1)
         size = max(1, round(frame.width * scale * aspect)), max(1, round(frame.height * scale))
@@ -120,7 +120,7 @@ class Playback:
         grey, across, down = (grey.T, c, b) if abs(b) > abs(a) else (grey, a, d)
         return Image.fromarray(grey[:: -1 if down < 0 else 1, :: -1 if across < 0 else 1])
 
-    def _decoded(self) -> Iterator["av.VideoFrame"]:
+    def _decoded(self) -> Iterator[av.VideoFrame]:
         begun = False
         for packet in self.container.demux(self.stream):
             self.ends_damaged = packet.is_corrupt if packet.size else self.ends_damaged
@@ -134,7 +134,7 @@ class Playback:
             begun = begun or bool(frames)
             yield from frames
 
-    def _stamp(self, frame: "av.VideoFrame") -> float | None:
+    def _stamp(self, frame: av.VideoFrame) -> float | None:
         ticks = frame.dts if self.container.format.name in _DECODING_TIMES else frame.pts
         return None if ticks is None else ticks * self.tick
 

@@ -22,7 +22,7 @@ class Batch:
     labels: Tensor | None = None
     """Each pixel's label number, if the data is labelled; or whatever else a task's own network learns from."""
 
-    def to(self, device: torch.device) -> "Batch":
+    def to(self, device: torch.device) -> Batch:
         moved: dict[str, Any] = {
             name: value.to(device) for name, value in vars(self).items() if isinstance(value, Tensor)
         }

@@ -54,7 +54,7 @@ def read_frames(path: Path, side: int, start: float = 0, end: float | None = Non
         raise PhosightError(f"{path.name} has no frames from {start:g} s" + (f" to {end:g} s" if end else ""))
 
 
-def _video(path: Path, side: int, start: float, end: float) -> Generator[Frame, None, None]:
+def _video(path: Path, side: int, start: float, end: float) -> Generator[Frame]:
     with contextlib.ExitStack() as stack:
         video = stack.enter_context(playback.opened(path))
         if not video.seek(start):
@@ -66,7 +66,7 @@ def _video(path: Path, side: int, start: float, end: float) -> Generator[Frame, 
                 yield Frame(time, video.period, video.picture(frame, side))
 
 
-def _animation(path: Path, side: int, start: float, end: float) -> Generator[Frame, None, None]:
+def _animation(path: Path, side: int, start: float, end: float) -> Generator[Frame]:
     with image_files.opened(path) as animation:
         # An animated PNG may begin with a stand-in for viewers that cannot play it.
         milliseconds, stand_ins = 0, int(animation.info.get("default_image", False))

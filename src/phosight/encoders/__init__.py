@@ -8,7 +8,7 @@ from phosight.common.registry import Registry
 if TYPE_CHECKING:
     from phosight.encoders.base import Encoder
 
-ENCODERS: "Registry[Encoder]" = Registry(
+ENCODERS: Registry[Encoder] = Registry(
     "encoder",
     __name__,
     learned="LearnedEncoder",

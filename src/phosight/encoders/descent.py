@@ -24,7 +24,7 @@ class Moves(NamedTuple):
     gain: np.ndarray
     """How much each would lower the squared error, if it were the only one."""
 
-    def take(self, chosen: np.ndarray | slice) -> "Moves":
+    def take(self, chosen: np.ndarray | slice) -> Moves:
         return Moves(self.electrodes[:, chosen], self.levels[:, chosen], self.gain[chosen])
 
     def applied_to(self, levels: np.ndarray) -> np.ndarray:

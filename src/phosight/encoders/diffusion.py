@@ -55,7 +55,7 @@ class Diffusion(nn.Module):
             self.register_buffer(name, torch.tensor(value), persistent=False)
 
     @classmethod
-    def interleaved(cls, sites: Sites, phases: int) -> "Diffusion":
+    def interleaved(cls, sites: Sites, phases: int) -> Diffusion:
         """A few phases, each spread over the whole map: quick enough to train through and to export."""
         affinity, phase = _affinity(sites, _NEIGHBOURS, 0.8), np.full(len(sites), phases)
         # Where the map allows, phases follow a lattice, whose pattern the networks can learn.
@@ -69,7 +69,7 @@ class Diffusion(nn.Module):
         return cls(sites, phase, affinity, leak=0.3, patterns=PATTERNS)
 
     @classmethod
-    def raster(cls, sites: Sites) -> "Diffusion":
+    def raster(cls, sites: Sites) -> Diffusion:
         """Row by row from the top left, passing on the whole error: Floyd and Steinberg's dither, on a grid."""
         on_grid = _grid_affinity(sites)
         affinity, phase = _affinity(sites, 8, 0.9) if on_grid is None else on_grid, np.full(len(sites), -1)

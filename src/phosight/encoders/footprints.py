@@ -95,7 +95,7 @@ class Footprints:
         first, last = (self._centres - reach[:, None]).clip(min=0), self._centres + reach[:, None] + 1
         for group, percept in zip(groups, self._lit_in_turn(groups), strict=True):
             for electrode in group:
-                rows, columns = map(slice, first[electrode], last[electrode])
+                rows, columns = map(slice, first[electrode], last[electrode], strict=True)
                 view = (down[:, rows] @ percept[rows, columns] @ across[columns]).ravel()
                 pixels[electrode] = np.flatnonzero(_is_lit(view)).astype(np.int32)
                 light[electrode] = view[pixels[electrode]]

@@ -1,7 +1,7 @@
 """What an encoder knows of the person that it encodes for."""
 
 from collections.abc import Callable
-from typing import TypeVar, cast
+from typing import cast
 
 import numpy as np
 import torch
@@ -12,8 +12,6 @@ from phosight.encoders.limiter import Limiter
 from phosight.encoders.sampling import Sites
 from phosight.implant.limits import Budget
 from phosight.simulators.base import Simulator
-
-Prepared = TypeVar("Prepared", bound=nn.Module)
 
 
 class Patient(nn.Module):
@@ -43,7 +41,7 @@ class Patient(nn.Module):
     def device(self) -> torch.device:
         return self.limiter.usable.device
 
-    def prepared(self, name: str, build: Callable[[], Prepared]) -> Prepared:
+    def prepared[Prepared: nn.Module](self, name: str, build: Callable[[], Prepared]) -> Prepared:
         """Tables that an encoder works out once for this patient. They hold no weights, and move with the patient."""
         if name not in self._prepared:
             with torch.no_grad(), torch.autocast("cpu", enabled=False):

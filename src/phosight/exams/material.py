@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 
@@ -26,10 +25,6 @@ class Labelled:
     text: str
     label: str
     """The text as it was written."""
-
-
-Item = TypeVar("Item", Labelled, Photo)
-Anything = TypeVar("Anything")
 
 
 def label_files(folder: Path) -> list[Path]:
@@ -80,7 +75,7 @@ class Folder:
     seen: frozenset[str] = frozenset()
     """The content marks of pictures that an encoder was trained on. They are never scored as held out."""
 
-    def dealt(self, items: Sequence[Item]) -> dict[Split, list[Item]]:
+    def dealt[Item: (Labelled, Photo)](self, items: Sequence[Item]) -> dict[Split, list[Item]]:
         if len(items) < 2:
             raise PhosightError(f"{self.path} needs at least 2 pictures, since some are kept for tuning the rules")
         tuning, validation = _as_named(items) or _in_turns(items)
@@ -92,7 +87,7 @@ class Folder:
         return {"tuning": tuning, "validation": validation}
 
 
-def _as_named(items: Sequence[Item]) -> tuple[list[Item], list[Item]] | None:
+def _as_named[Item: (Labelled, Photo)](items: Sequence[Item]) -> tuple[list[Item], list[Item]] | None:
     """Tuning and validation pictures, if subfolders tell them apart."""
     named: dict[str | None, list[Item]] = {}
     for item in items:
@@ -103,7 +98,7 @@ def _as_named(items: Sequence[Item]) -> tuple[list[Item], list[Item]] | None:
     return (tuning, validation) if tuning and validation and tuning is not validation else None
 
 
-def _in_turns(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
+def _in_turns[Item: (Labelled, Photo)](items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     """A quarter for tuning: from all over, as files may be sorted, and in runs, as neighbours may be alike."""
     run = int(np.clip(len(items) // 40, 1, 10))
     return (
@@ -112,6 +107,6 @@ def _in_turns(items: Sequence[Item]) -> tuple[list[Item], list[Item]]:
     )
 
 
-def spread_out(items: Sequence[Anything], count: int) -> list[Anything]:
+def spread_out[Anything](items: Sequence[Anything], count: int) -> list[Anything]:
     """At most `count` of the items, evenly spread and in order."""
     return [items[index] for index in np.linspace(0, len(items) - 1, min(count, len(items))).round().astype(int)]

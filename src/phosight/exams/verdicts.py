@@ -28,7 +28,7 @@ class Contest:
     interval: tuple[float, float]
 
     @classmethod
-    def among(cls, entries: Sequence[Entry]) -> "Contest":
+    def among(cls, entries: Sequence[Entry]) -> Contest:
         first, second = sorted(entries, key=lambda entry: -entry.result.goodness)[:2]
         ours, theirs = (np.append(entry.result.score, entry.result.resampled) for entry in (first, second))
         # Two scores that are both off the scale are a tie.

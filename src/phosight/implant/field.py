@@ -20,7 +20,7 @@ class VisualField(NamedTuple):
     top: float
 
     @classmethod
-    def parse(cls, edges: str | Sequence[float]) -> "VisualField":
+    def parse(cls, edges: str | Sequence[float]) -> VisualField:
         """Read `L,R,B,T` or four numbers."""
         try:
             field = cls(*map(float, edges.split(",") if isinstance(edges, str) else edges))

@@ -28,7 +28,7 @@ class Scale(NamedTuple):
 class Budget:
     """The limits for one map, in whole electrodes and whole steps of amplitude."""
 
-    limits: "Limits"
+    limits: Limits
     unit: str
     step: float
     top_level: int

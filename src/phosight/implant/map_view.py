@@ -56,7 +56,7 @@ def plot_map(
     values: np.ndarray | None = None,
     label: str = "",
     fibres: Sequence[np.ndarray] | None = None,
-) -> "Figure":
+) -> Figure:
     """Each phosphene at 2 sigma, with fixation and the field. `values` colours them.
 
     Given a simulator's `fibres`, even none, it also draws an implant in an eye as it lies on the retina.
@@ -76,7 +76,7 @@ def plot_map(
 
 
 def _plot_field(
-    axes: "Axes", phosphenes: PhospheneMap, field: VisualField, values: np.ndarray | None, label: str
+    axes: Axes, phosphenes: PhospheneMap, field: VisualField, values: np.ndarray | None, label: str
 ) -> None:
     from matplotlib.collections import EllipseCollection
     from matplotlib.patches import Rectangle
@@ -112,7 +112,7 @@ def _plot_field(
     axes.autoscale_view()
 
 
-def _plot_retina(axes: "Axes", phosphenes: PhospheneMap, field: VisualField, fibres: Sequence[np.ndarray]) -> None:
+def _plot_retina(axes: Axes, phosphenes: PhospheneMap, field: VisualField, fibres: Sequence[np.ndarray]) -> None:
     sites = retina.to_retina(np.where(phosphenes.unplaced, np.nan, phosphenes.x + 1j * phosphenes.y))
     points, usable = np.column_stack([sites.real, sites.imag]), phosphenes.usable(field)
     axes.plot(*points[usable].T, "o", color="navy", markersize=5 if len(points) <= _MOST_LABELS else 1)
@@ -126,7 +126,7 @@ def _plot_retina(axes: "Axes", phosphenes: PhospheneMap, field: VisualField, fib
     axes.set(xlabel=f"← {left}      x (µm)      {right} →", ylabel="← inferior      y (µm)      superior →")
 
 
-def _draw_fibres(axes: "Axes", fibres: Sequence[np.ndarray], label: str = "") -> None:
+def _draw_fibres(axes: Axes, fibres: Sequence[np.ndarray], label: str = "") -> None:
     """Some of them, behind what is drawn. The view widens to the optic disc, where they all start."""
     from matplotlib.collections import LineCollection
 
@@ -137,6 +137,6 @@ def _draw_fibres(axes: "Axes", fibres: Sequence[np.ndarray], label: str = "") ->
         axes.margins(0.08)
 
 
-def _name_points(axes: "Axes", names: Sequence[str], points: np.ndarray) -> None:
+def _name_points(axes: Axes, names: Sequence[str], points: np.ndarray) -> None:
     for name, point in zip(names, points, strict=True) if len(points) <= _MOST_LABELS else ():
         axes.annotate(name[:16], tuple(point), (3, 3), textcoords="offset points", fontsize=6, parse_math=False)

@@ -106,14 +106,14 @@ class PhospheneMap:
         self.sampling, self.convention, self.ignored_columns = sampling, convention, tuple(ignored_columns)
 
     @classmethod
-    def read(cls, path: PathLike, **options: Any) -> "PhospheneMap":
+    def read(cls, path: PathLike, **options: Any) -> PhospheneMap:
         """Read a text table or a workbook. The options are those of `MapOptions`."""
         return cls(**read_columns(path, MapOptions.parse(options)))
 
     def __len__(self) -> int:
         return len(self.names)
 
-    def replace(self, **columns: Any) -> "PhospheneMap":
+    def replace(self, **columns: Any) -> PhospheneMap:
         """A copy with some columns changed."""
         others = ("names", "dead", "field", "eye", "simulator", "sampling", "convention", "ignored_columns")
         return PhospheneMap(**(self.numbers() | {name: getattr(self, name) for name in others} | columns))

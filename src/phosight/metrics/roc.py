@@ -12,7 +12,7 @@ class Roc:
     def __init__(self) -> None:
         self.counts = np.zeros((2, _BINS), dtype=np.int64)
 
-    def add(self, probabilities: Tensor, labels: Tensor) -> "Roc":
+    def add(self, probabilities: Tensor, labels: Tensor) -> Roc:
         # Bins of equal log-odds keep confident predictions apart.
         bins = ((probabilities.logit(1e-7) / 34 + 0.5) * _BINS).long() + _BINS * labels.long()
         self.counts += bins.flatten().bincount(minlength=2 * _BINS).view(2, -1).numpy()

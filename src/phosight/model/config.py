@@ -34,7 +34,7 @@ class Members(NamedTuple):
     encoder: type[Encoder]
 
     @classmethod
-    def chosen(cls, choices: Choices, task: Task | None = None, simulator: Simulator | None = None) -> "Members":
+    def chosen(cls, choices: Choices, task: Task | None = None, simulator: Simulator | None = None) -> Members:
         encoder: type[Encoder] = OwnEncoder if choices.encoder == OWN else ENCODERS[choices.encoder]
         return cls(
             VIEWERS[choices.viewer],
@@ -75,7 +75,7 @@ class Config:
     """The keys that have an effect under these choices."""
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], members: Members | None = None) -> "Config":
+    def of(cls, values: Mapping[str, Any], members: Members | None = None) -> Config:
         """Route complete settings to their groups. Keys that none of the chosen parts owns are left out."""
         members = members or Members.chosen(Choices.select(values))
         task_settings = Settings if values.get("task") == OWN else members.task.Settings

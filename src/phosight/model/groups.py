@@ -78,7 +78,7 @@ class Learning(Settings):
     decoder_phase: float = Field(default=0, ge=0, le=1)
 
     @model_validator(mode="after")
-    def _shares(self) -> "Learning":
+    def _shares(self) -> Learning:
         if self.head_phase + self.decoder_phase > 1:
             raise ValueError(
                 f"head_phase ({self.head_phase:g}) and decoder_phase ({self.decoder_phase:g}) add up to over 1"

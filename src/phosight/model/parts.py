@@ -28,7 +28,7 @@ class Parts:
     """Not a user's: the rounding with which an old run was trained."""
 
     @classmethod
-    def split(cls, keywords: Mapping[str, Any]) -> tuple["Parts", dict[str, Any]]:
+    def split(cls, keywords: Mapping[str, Any]) -> tuple[Parts, dict[str, Any]]:
         """The objects among a call's keywords, and the settings that remain."""
         settings = given_only(keywords)
         objects = {role: settings.pop(role) for role, kind in _KINDS.items() if isinstance(settings.get(role), kind)}

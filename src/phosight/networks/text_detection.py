@@ -31,7 +31,7 @@ class Box(NamedTuple):
         offset = (place - self.centre) / self.along
         return math.hypot(max(abs(offset.real) - self.width / 2, 0), max(abs(offset.imag) - self.height / 2, 0))
 
-    def part(self, start: float, end: float) -> "Box":
+    def part(self, start: float, end: float) -> Box:
         """From one share of its width to another."""
         shift = ((start + end) / 2 - 0.5) * self.width * self.along
         return self._replace(centre=self.centre + shift, width=(end - start) * self.width)

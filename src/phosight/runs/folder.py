@@ -60,7 +60,7 @@ class Run:
             raise PhosightError(f"{path} has format {content['format']}, newer than this phosight's {FORMAT}: upgrade")
 
     @classmethod
-    def start(cls, path: Path, setup: Setup, splits: Splits, origin: "Origin | None") -> "Run":
+    def start(cls, path: Path, setup: Setup, splits: Splits, origin: Origin | None) -> Run:
         """Begin a folder. It keeps what it takes from an `origin`, so that it stands without that run."""
         values, parts = setup.config.values(), setup.parts.names()
         manifest = Manifest(format=FORMAT, config=values, own_parts=parts, data_fingerprint=splits.fingerprint)
@@ -125,12 +125,12 @@ class Run:
         pictures = frozenset(path.read_text().split()) if path.exists() else None
         return TrainedOn(self.config.dataset.data, self.manifest.data_fingerprint, pictures)
 
-    def as_origin(self) -> "Origin":
+    def as_origin(self) -> Origin:
         """What a run that starts from this one takes."""
         weights = {key: value for key, value in self.weights().items() if not key.startswith("simulator.")}
         return Origin(weights, self.trained_on().pictures or frozenset())
 
-    def origin(self) -> "Origin | None":
+    def origin(self) -> Origin | None:
         """What this run started from."""
         if (self.path / _FIRST_WEIGHTS).exists():
             return Origin(

@@ -7,7 +7,7 @@ from phosight.common.registry import Registry
 if TYPE_CHECKING:
     from phosight.simulators.base import Simulator
 
-SIMULATORS: "Registry[Simulator]" = Registry(
+SIMULATORS: Registry[Simulator] = Registry(
     "simulator",
     __name__,
     gaussian="GaussianSimulator",

@@ -98,7 +98,7 @@ class CurrentGrid(nn.Module):
         _hold(self, tables)
 
     @classmethod
-    def of(cls, plan: Plan) -> "CurrentGrid | None":
+    def of(cls, plan: Plan) -> CurrentGrid | None:
         """None if currents are so narrow that the grid would be too large."""
         tables = _grid_tables(plan)
         return cls(tables) if tables else None

@@ -179,7 +179,7 @@ class Simulator(nn.Module):
         ignores = np.isfinite(self.map.threshold).any() and self.least_visible() is None
         return ["this simulator has no thresholds, so the map's are not used"] * int(ignores)
 
-    def coarser(self, shape: Shape) -> "Simulator":
+    def coarser(self, shape: Shape) -> Simulator:
         """One that gives the same percepts averaged down to `shape`, if that is quicker, and else this one."""
         return self
 
@@ -199,7 +199,7 @@ class Simulator(nn.Module):
         moved.load_state_dict({key: value for key, value in self.named_parameters() if key not in tied}, strict=False)
         return moved.to(self.device)
 
-    def with_map_error(self, error: MapError, rng: np.random.Generator) -> "Simulator":
+    def with_map_error(self, error: MapError, rng: np.random.Generator) -> Simulator:
         """This patient on one draw of their true map, or this simulator itself if there is no error."""
         if not error.has_map_error:
             return self

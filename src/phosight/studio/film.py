@@ -47,7 +47,10 @@ def video_views(sides: list[Side], path: Path, results: Store) -> Views:
         playing = [_Playing(side, Recording(side.model, results, stack)) for side in sides]
         for number, frames in enumerate(_frames_for(sides, path)):
             shape = shape or strip.overview_shape(frames[0].image)
-            panels = [strip.overview(frames[0].image, sides[0], shape), *map(_Playing.add, playing, frames)]
+            panels = [
+                strip.overview(frames[0].image, sides[0], shape),
+                *map(_Playing.add, playing, frames, strict=True),
+            ]
             add_picture(strip.join(panels), frames[0].time)
             if time.monotonic() - glimpsed > _GLIMPSE_SECONDS:
                 yield strip.picture(panels) | {"progress": min(number / total, 1)}

@@ -13,7 +13,7 @@ from phosight.studio.side import Side
 
 View = dict[str, Any]
 """A `picture` or `video`, its `regions`, and for each of the `sides` a caption and a download."""
-Views = Generator[View, None, None]
+Views = Generator[View]
 """Glimpses, which have a `progress` in place of `sides`, and then the finished view. Closing it cancels the work."""
 _OVERVIEW, _OUTSIDE, _GAP = 320, 0.4, 16
 

@@ -60,7 +60,7 @@ class Viewer:
 
     def _still(self, sides: list[Side], path: Path) -> Views:
         pictures = [self._open_grey(path, side.detail) for side in sides]
-        yield self._one_frame(sides, pictures[0], list(map(Side.still, sides, pictures)), path.name)
+        yield self._one_frame(sides, pictures[0], list(map(Side.still, sides, pictures, strict=True)), path.name)
 
     def _camera(self, sides: list[Side], content: bytes) -> Views:
         try:
@@ -77,7 +77,10 @@ class Viewer:
         yield self._one_frame(sides, picture, [side.frame(picture, dt) for side in sides], "camera")
 
     def _one_frame(self, sides: list[Side], picture: Image.Image, seen: list[Seen], source: str) -> View:
-        panels = [strip.overview(picture, sides[0], strip.overview_shape(picture)), *map(Side.panel, sides, seen)]
+        panels = [
+            strip.overview(picture, sides[0], strip.overview_shape(picture)),
+            *map(Side.panel, sides, seen, strict=True),
+        ]
         told = []
         for side, each in zip(sides, seen, strict=True):
             with stimulation_writer(self._table, side.model.map.names) as add_row:

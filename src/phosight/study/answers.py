@@ -40,7 +40,7 @@ class Record:
     status: str = USED
     reason: str = ""
 
-    def is_part_of(self, other: "Record") -> bool:
+    def is_part_of(self, other: Record) -> bool:
         return all(
             trial in other.answers and other.answers[trial][:3] == own[:3] for trial, own in self.answers.items()
         )

@@ -50,7 +50,7 @@ class Key(BaseModel):
     """The stimuli that each sees, in order."""
 
     @classmethod
-    def read(cls, folder: files.PathLike) -> "Key":
+    def read(cls, folder: files.PathLike) -> Key:
         path = files.existing(folder, "study folder") / KEY
         if not path.is_file():
             raise PhosightError(f"{folder} has no {KEY}: give the folder that phosight study make wrote")

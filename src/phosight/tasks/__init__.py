@@ -7,7 +7,7 @@ from phosight.common.registry import Registry
 if TYPE_CHECKING:
     from phosight.tasks.base import Task
 
-TASKS: "Registry[Task]" = Registry(
+TASKS: Registry[Task] = Registry(
     "task",
     __name__,
     intensity="Intensity",

@@ -43,7 +43,7 @@ class Scorer:
         """Scores over all examples together, in place of the means of the same name."""
         return {}
 
-    def plot(self, axes: "Axes", label: str) -> None:
+    def plot(self, axes: Axes, label: str) -> None:
         raise NotImplementedError
 
 

@@ -43,7 +43,7 @@ class BoundaryScorer(Scorer):
     def pooled(self) -> dict[str, float]:
         return self.roc.scores()
 
-    def plot(self, axes: "Axes", label: str) -> None:
+    def plot(self, axes: Axes, label: str) -> None:
         if not axes.lines:
             axes.plot([0, 1], [0, 1], ":", color="grey", label="chance")
         axes.plot(*self.roc.curve()[:, ::16], label=f"{label} (AUC {self.roc.scores()['auc']:.3f})")

@@ -51,7 +51,7 @@ class Job:
 
     @classmethod
     @contextlib.contextmanager
-    def prepare(cls, setup: Setup, origin: Origin | None, *, announce: bool, resumed: bool) -> Iterator["Job"]:
+    def prepare(cls, setup: Setup, origin: Origin | None, *, announce: bool, resumed: bool) -> Iterator[Job]:
         """Everything that can fail before a folder is touched."""
         device = pick_device(setup.config.runtime.device)
         model, task, source = build_model(setup, setup.config.schedule.seed), build_task(setup), setup.source()

@@ -36,7 +36,7 @@ def plan_stages(config: Config) -> list[Stage]:
     head_end = _head_steps(config)
     encoder_end = max(math.ceil((1 - learning.decoder_phase) * steps - 1e-9), head_end)
     edges = 0, head_end, encoder_end, steps
-    return [stage for stage in map(Stage, Trains, edges, edges[1:]) if stage.end > stage.start]
+    return [stage for stage in map(Stage, Trains, edges[:-1], edges[1:], strict=True) if stage.end > stage.start]
 
 
 def _head_steps(config: Config) -> int:

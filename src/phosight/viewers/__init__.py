@@ -7,7 +7,7 @@ from phosight.common.registry import Registry
 if TYPE_CHECKING:
     from phosight.viewers.base import Viewer
 
-VIEWERS: "Registry[Viewer]" = Registry(
+VIEWERS: Registry[Viewer] = Registry(
     "viewer",
     __name__,
     eye="Eye",

@@ -22,7 +22,7 @@ class Pace(NamedTuple):
     gap: float
 
     @classmethod
-    def of(cls, patient: Patient, seconds: float) -> "Pace":
+    def of(cls, patient: Patient, seconds: float) -> Pace:
         """One showing every `seconds`, with a gap in which this patient's phosphenes fade."""
         simulator, fading = patient.simulator, afterglow(patient)
         shortest = simulator.still_seconds or 2 * _TICK
