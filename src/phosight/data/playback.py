@@ -69,7 +69,7 @@ class Playback:
         # With threads, the decoder only sometimes marks a damaged frame, which may be the one sign of a cut.
         decoder.thread_type = "NONE"
         self.tick, self.period = float(self.stream.time_base or 0), 1 / float(self.stream.guessed_rate or 25)
-        self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)  # type: ignore[operator]
+        self.may_jump = bool(container.format.flags & av.format.Flags.ts_discont.value)
         self.scaler, self.ends_damaged = av.video.reformatter.VideoReformatter(), False
         frames = self._decoded()
         if (first := next(frames, None)) is None:

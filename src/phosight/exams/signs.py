@@ -79,7 +79,7 @@ def _clutter(shape: Shape, rng: np.random.Generator) -> np.ndarray:
 
 
 def _mottle(shape: Shape, rng: np.random.Generator) -> np.ndarray:
-    coarse = rng.normal(size=rng.integers(3, 20, 2)).astype(np.float32)
+    coarse = rng.normal(size=rng.integers(3, 20, 2).tolist()).astype(np.float32)
     return np.asarray(Image.fromarray(coarse).resize(shape[::-1], Image.Resampling.BICUBIC))
 
 

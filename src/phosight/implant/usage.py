@@ -45,7 +45,7 @@ class Usage:
         for limit, (allowed, used) in self._measures(values).items():
             before = self.peaks.get(limit, Peak(limit, allowed))
             past = np.flatnonzero(used > (np.inf if allowed is None else allowed * _ROUNDING))
-            first_past = before.first_past or (frames[past[0]] if len(past) else None)
+            first_past = before.first_past or (frames[int(past[0])] if len(past) else None)
             self.peaks[limit] = Peak(limit, allowed, max(before.used, float(used.max())), first_past)
         self.frames += len(values)
         self.fired += (values > 0).sum(0)

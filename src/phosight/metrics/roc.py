@@ -26,12 +26,12 @@ class Roc:
 
     def scores(self) -> dict[str, float]:
         """AUC, and the scores of a threshold at 0.5."""
-        (true_negative, false_positive), (false_negative, true_positive) = self.counts.reshape(2, 2, -1).sum(2)
+        true_negative, false_positive, false_negative, true_positive = self.counts.reshape(4, -1).sum(1).tolist()
         false_rate, true_rate = self.curve()
         return {
             "auc": float(np.trapezoid(true_rate, false_rate)),
             "accuracy": float((true_positive + true_negative) / self.counts.sum()),
-            "sensitivity": float(true_positive / max(true_positive + false_negative, 1)),
-            "specificity": float(true_negative / max(true_negative + false_positive, 1)),
-            "precision": float(true_positive / max(true_positive + false_positive, 1)),
+            "sensitivity": true_positive / max(true_positive + false_negative, 1),
+            "specificity": true_negative / max(true_negative + false_positive, 1),
+            "precision": true_positive / max(true_positive + false_positive, 1),
         }

@@ -210,7 +210,7 @@ class CorticalSimulator(Simulator):
             seconds = torch.minimum(milliseconds / 1000, tissue.seconds_to_peak())
             reached = tissue.advance(torch.tensor(phosphenes.threshold)[None], None, seconds)[0, 0]
             thresholds = np.where(measured, reached.numpy(), thresholds)
-            self.still_seconds = float(seconds[measured].max())
+            self.still_seconds = float(seconds.numpy()[measured].max())
         self.constant("threshold", thresholds.clip(min=0) * self.options.thresholds)
 
     def _set_sizes(self) -> None:
