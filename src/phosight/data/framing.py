@@ -58,6 +58,6 @@ def _overlap(length: int, window: int, scale: float, shift: float) -> tuple[slic
     return (slice(first, last), start, end) if start < end else (slice(0, 0), 0, 0)
 
 
-def _border_median(picture: Image.Image) -> np.floating:
+def _border_median(picture: Image.Image) -> np.ndarray:
     pixels = np.asarray(picture)
-    return np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]]))
+    return np.asarray(np.median(np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])))
