@@ -10,7 +10,7 @@ from timing import apart, milliseconds, peak_megabytes
 
 TORCH_ALONE = peak_megabytes()
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-EDGE = 8 * 256 / 255
+EDGE, ROUNDS = 8 * 256 / 255, 5
 Step = Callable[[torch.Tensor], torch.Tensor]
 # The published defaults, in the layout that dynaphos reads.
 PARAMETERS = {
@@ -91,8 +91,15 @@ if __name__ == "__main__":
         print(json.dumps(measure(sys.argv[1], int(sys.argv[2]))))
     else:
         for count in (100, 1000):
-            for who in ("phosight", "dynaphos"):
-                print(count, who, apart(who, count), flush=True)
+            # They take turns, so that a change in the machine's load meets both.
+            rounds = [[apart(who, count) for who in ("phosight", "dynaphos")] for _ in range(ROUNDS)]
+            for name in rounds[0][0]:
+                ours, peer = np.array([[found[name] for found in pair] for pair in rounds]).T
+                ratio = peer / ours
+                print(
+                    f"{count} phosphenes, {name}: {np.median(ours):.2f} against {np.median(peer):.0f}, "
+                    f"{np.median(ratio):.0f}x ({ratio.min():.0f} to {ratio.max():.0f})"
+                )
         # Under the rheobase our phosphenes fade at their size, and dynaphos's shrink with the current.
         for least in (24, 0):
             print(f"largest difference over 100 frames of 100 phosphenes, from {least} µA: {agreement(least):.1e}")

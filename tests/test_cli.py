@@ -1,5 +1,6 @@
 import importlib.util
 import json
+import re
 import sys
 
 import pytest
@@ -25,6 +26,13 @@ def test_help_imports_nothing_heavy():
     done = python("-X", "importtime", "-m", "phosight", "train", "--help")
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "--max-active" in done.stdout and not imported & {"torch", "numpy", "pandas"}
+
+
+def test_a_training_and_its_export_print_no_librarys_noise(photos, tmp_path):
+    train = ["train", "--data", photos, "--steps", 2, "--map", "grid:6x6", "--set", "size=32", "--out", "run"]
+    for command in (train, ["export", "run", "--out", "run.onnx"]):
+        done = python("-m", "phosight", *command, cwd=tmp_path)
+        assert done.returncode == 0 and not re.search(r"nanobind|triton|Warning|\.py:\d", done.stderr), done.stderr
 
 
 def test_flags_override_the_file(cli, photos, tmp_path):
