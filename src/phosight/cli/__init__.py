@@ -14,7 +14,8 @@ def main() -> None:
     # Importing PyTorch makes a million objects that all stay, and the collector would walk them again and again.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    # No command compiles kernels. PyTorch would still load Triton, which prints pages of leaks if it is not collected.
+    # No command compiles kernels. PyTorch would still load Triton, which prints pages of leaks if it is not collected,
+    # or else warn that it is missing.
     sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
     logging.getLogger("torch.utils.flop_counter").disabled = True
     notices = logging.getLogger("phosight")
