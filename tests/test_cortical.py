@@ -75,8 +75,9 @@ def test_clips_equal_streaming_and_ignore_the_batch():
 
 
 def test_gradients_reach_the_largest_current_and_none_past_it():
-    simulator = phosight.CorticalSimulator(phosight.PhospheneMap([4, 6], 0), 64, FIELD, thresholds=False)
-    currents = (simulator.max_amplitude * torch.tensor([[1.0, 1.1]])).requires_grad_()
+    patient = phosight.PhospheneMap([4, 6], 0)
+    simulator = phosight.CorticalSimulator(patient, 64, FIELD, thresholds=False, max_amplitude=100)
+    currents = torch.tensor([[100.0, 110.0]], requires_grad=True)
     simulator(currents).sum().backward()
     assert currents.grad[0, 0] > 0 and currents.grad[0, 1] == 0
 
