@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from timing import apart, milliseconds, peak_megabytes
+from timing import apart, median_and_range, milliseconds, peak_megabytes
 
 TORCH_ALONE = peak_megabytes()
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
@@ -95,11 +95,8 @@ if __name__ == "__main__":
             rounds = [[apart(who, count) for who in ("phosight", "dynaphos")] for _ in range(ROUNDS)]
             for name in rounds[0][0]:
                 ours, peer = np.array([[found[name] for found in pair] for pair in rounds]).T
-                ratio = peer / ours
-                print(
-                    f"{count} phosphenes, {name}: {np.median(ours):.2f} against {np.median(peer):.0f}, "
-                    f"{np.median(ratio):.0f}x ({ratio.min():.0f} to {ratio.max():.0f})"
-                )
+                both = f"{np.median(ours):.2f} against {np.median(peer):.0f}"
+                print(f"{count} phosphenes, {name}: {both}, {median_and_range(peer / ours)}")
         # Under the rheobase our phosphenes fade at their size, and dynaphos's shrink with the current.
         for least in (24, 0):
             print(f"largest difference over 100 frames of 100 phosphenes, from {least} µA: {agreement(least):.1e}")

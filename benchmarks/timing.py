@@ -25,6 +25,10 @@ def milliseconds(work: Callable[[], object], budget: float = 1.0, fewest: int = 
     return 1000 * float(np.median(seconds(work, budget, fewest)))
 
 
+def median_and_range(ratios: np.ndarray) -> str:
+    return f"{np.median(ratios):.1f}x ({ratios.min():.1f} to {ratios.max():.1f})"
+
+
 def peak_megabytes() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from timing import milliseconds
+from timing import median_and_range, milliseconds
 from torch import nn
 
 from phosight.common.devices import native_bf16, pick_device
@@ -66,6 +66,4 @@ if __name__ == "__main__":
     rates = np.array([[images_a_second(*each) for each in trainings.values()] for _ in range(ROUNDS)])
     print(f"{DEVICE}; medians of {ROUNDS} rounds")
     for name, rate, ratio in zip(trainings, rates.T, (rates / rates[:, :1]).T, strict=True):
-        print(
-            f"{name}: {np.median(rate):.2f} images/s, {np.median(ratio):.1f}x ({ratio.min():.1f} to {ratio.max():.1f})"
-        )
+        print(f"{name}: {np.median(rate):.2f} images/s, {median_and_range(ratio)}")
